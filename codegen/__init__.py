@@ -1,0 +1,1 @@
+"""A tensor compiler: primitive IR in, native code for the CPU or an NVIDIA GPU out. Internal to graphdiff."""

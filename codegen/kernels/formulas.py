@@ -1,0 +1,77 @@
+"""How a kernel reaches memory, and what it computes at one point of its loops."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A flat array. A "counting" buffer has no memory: its element `i` is the int64 `i`."""
+
+    kind: Literal["feed", "state", "constant", "result", "temporary", "counting"]
+    dtype: np.dtype
+    size: int
+    data: np.ndarray | None = None
+    """A constant's elements, flat and contiguous."""
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+
+class Affine(NamedTuple):
+    """`offset + sum(strides[axis] * index[axis])`, over a kernel's loop axes. Strides may be zero or negative."""
+
+    offset: int
+    strides: tuple[int, ...]
+
+
+class Bound(NamedTuple):
+    """Holds where `0 <= position < limit`."""
+
+    position: Affine
+    limit: int
+
+
+class Access(NamedTuple):
+    """An element of `buffer` for each point of a loop nest.
+
+    Where a bound does not hold, a load gives zero, and its position may be outside the buffer. Stores have no bounds.
+    """
+
+    buffer: Buffer
+    position: Affine
+    bounds: tuple[Bound, ...] = ()
+
+
+class Instruction(NamedTuple):
+    """One scalar operation. `operands` number earlier instructions. Besides the IR's elementwise functions there are:
+
+    - "load": the element of `loads[attribute]`.
+    - "gather": the same, displaced by its int64 operand. The body has clamped that, and the access has no bounds.
+    - "literal": the constant whose bits are the unsigned integer `attribute`. A number that may change with the batch
+      size is loaded instead.
+    - "total": the kernel's finished sum or other combination number `attribute`.
+    """
+
+    function: str
+    dtype: np.dtype
+    operands: tuple[int, ...] = ()
+    attribute: Any = None
+
+
+class Body(NamedTuple):
+    """Straight-line scalar code. It names no buffer and no extent, so like layers have equal bodies."""
+
+    instructions: tuple[Instruction, ...]
+    results: tuple[int, ...]
+
+
+class Formula(NamedTuple):
+    """A body with its memory: result `i` goes to `stores[i]`. A load may be the very element that is then stored."""
+
+    body: Body
+    loads: tuple[Access, ...]
+    stores: tuple[Access, ...] = ()

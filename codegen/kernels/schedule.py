@@ -1,0 +1,49 @@
+"""A whole program as kernels over buffers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from codegen.ir import Program
+from codegen.kernels.formulas import Buffer
+from codegen.kernels.nests import Contraction, Map, Reduction, Scan, Scatter
+from codegen.kernels.rows import RowRegion
+
+Kernel = Map | Reduction | Contraction | Scan | Scatter | RowRegion
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What a back end tells the passes about itself. No choice here changes a result beyond the order of a sum."""
+
+    widest_row_product: int = 160
+    """A region whose products are mostly wider than this runs as whole-batch kernels. 0 forms no regions."""
+    fewest_rows: int = 8
+    most_region_steps: int = 20_000
+    merge_row_sums: bool = True
+    """Whether all of a weight's gradient is one step. If not, each term is added as early as it can be."""
+    most_instructions: int = 128
+    """The bound on one body."""
+
+
+@dataclass(eq=False)
+class Schedule:
+    """Run `kernels` in order. Then, if every check holds, run `commit`.
+
+    Feeds, results and state match the program's one to one, and hold the same bytes: a complex number is two reals, and
+    a float16 is a uint16. Each result is a buffer of its own. A buffer may be filled by several kernels.
+    """
+
+    program: Program
+    """As it was given, for the types of its feeds and results, and its checks' messages."""
+    simplified: Program
+    feeds: list[Buffer]
+    state: list[Buffer]
+    results: list[Buffer]
+    kernels: list[Kernel]
+    verdicts: Buffer | None
+    """If the program has checks, a temporary with one bool for each."""
+    commit: list[Map]
+    """The only kernels that write state. They write nothing else, and may run in any order or all at once."""
+    origins: dict[Kernel, list[Any]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    """For people: which row regions were formed or refused, and what ended each."""
