@@ -1,0 +1,1 @@
+"""The CPU back end: kernels become native tasks, which one call runs on a pool of threads."""
