@@ -180,7 +180,7 @@ class Pad(View):
 
 @dataclass(eq=False, slots=True, repr=False)
 class Windows(View):
-    """Sliding windows along `axis`, which becomes two: element `(i, j)` is the operand's `i * stride + j * dilation`."""
+    """Sliding windows on `axis`, which becomes two: element `(i, j)` is the operand's `i * stride + j * dilation`."""
 
     axis: int
     stride: int
