@@ -15,7 +15,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeAlias, overload
+from typing import Any, NamedTuple, TypeAlias, TypeVar, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -41,6 +41,8 @@ from codegen.llvm.registers import (
 
 __all__ = ["BOOL", "F32", "F64", "I32", "I64", "U8", "U32", "U64", "Index", "Operand", "type_name", "type_suffix"]
 __all__ += ["Function", "Loop", "Module", "Pointer", "PointerTo", "Register", "Target", "Vector"]
+
+T = TypeVar("T")
 
 Argument: TypeAlias = Register | Pointer | tuple[str, str]
 """What a call takes. A pair is an LLVM type and a value of it."""
@@ -78,7 +80,7 @@ class Module:
         self._declarations: dict[str, str] = {}
         self._definitions: dict[str, str] = {}
         self._names_by_text: dict[tuple[str, str], str] = {}
-        self._names_by_key: dict[Hashable, str] = {}
+        self._written: dict[Hashable, Any] = {}
 
     def add(self, text: str) -> None:
         """Add top-level text, such as a global, unless it is there already."""
@@ -89,11 +91,11 @@ class Module:
         if name not in self._declarations:
             self._declarations[name] = f"declare {result} @{name}({', '.join(parameters)}) {attributes}"
 
-    def once(self, key: Hashable, write: Callable[[], str]) -> str:
-        """The name that `write` returned when this key was first seen."""
-        if key not in self._names_by_key:
-            self._names_by_key[key] = write()
-        return self._names_by_key[key]
+    def once(self, key: Hashable, write: Callable[[], T]) -> T:
+        """What `write` returned when this key was first seen."""
+        if key not in self._written:
+            self._written[key] = write()
+        return self._written[key]
 
     def __str__(self) -> str:
         declarations = (text for name, text in self._declarations.items() if name not in self._definitions)
@@ -276,7 +278,9 @@ class Function:
         self.emit(f"br {condition.typed}, label %{if_true}, label %{if_false}{weights}")
 
     def ret(self, value: Register | None = None) -> None:
-        """Return, from anywhere. What is written next in the same block is unreachable."""
+        """Return, from anywhere. A value sets the function's result type."""
+        if value is not None:
+            self._result = value.type
         self.emit("ret void" if value is None else f"ret {value.typed}")
         self.start_block(self.fresh("dead"))
 
