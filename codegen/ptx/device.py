@@ -9,6 +9,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+MAX_BLOCKS = 2**31 - 1
+MAX_THREADS = 1024
+MAX_PARAMETERS = 512
+
 
 class DeviceError(RuntimeError):
     """The device refused a request, or a kernel faulted."""
@@ -17,8 +21,9 @@ class DeviceError(RuntimeError):
 class Kernel(Protocol):
     """A loaded kernel. It keeps its module alive, and may use all of the device's shared memory for a block."""
 
-    @property
-    def name(self) -> str: ...
+    name: str
+    parameters: int
+    max_threads: int
 
 
 @dataclass(frozen=True)
@@ -31,14 +36,22 @@ class Launch:
     shared_bytes: int
     arguments: tuple[int, ...]
 
+    def check(self, shared_bytes_per_block: int) -> None:
+        """Raise `DeviceError` unless CUDA would accept this launch."""
+        kernel = self.kernel
+        for what, count, least, most in (
+            ("blocks", self.blocks, 1, MAX_BLOCKS),
+            ("threads in a block", self.threads, 1, kernel.max_threads),
+            ("bytes of shared memory", self.shared_bytes, 0, shared_bytes_per_block),
+        ):
+            if not least <= count <= most:
+                raise DeviceError(f"Kernel {kernel.name} takes {least} to {most} {what}, not {count}.")
+        if len(self.arguments) != kernel.parameters:
+            raise DeviceError(f"Kernel {kernel.name} takes {kernel.parameters} arguments, not {len(self.arguments)}.")
 
-@dataclass(frozen=True)
-class Copy:
-    """A copy between two addresses, each in device memory or pinned memory."""
-
-    target: int
-    source: int
-    nbytes: int
+    def packed_arguments(self) -> NDArray[np.uint64]:
+        """The arguments as 64-bit words, negative ones in two's complement."""
+        return np.array([int(argument) % 2**64 for argument in self.arguments], np.uint64)
 
 
 class Memory:
@@ -60,6 +73,12 @@ class PinnedMemory(Memory):
     def array(self) -> NDArray[np.uint8]:
         """A new view of the bytes, which keeps the memory alive."""
         return np.asarray(self)
+
+
+def check_download_target(array: NDArray[Any]) -> None:
+    """Raise `ValueError` unless a device can write straight into the array."""
+    if not (array.flags.c_contiguous and array.flags.writeable):
+        raise ValueError("A download needs a writable C-contiguous array.")
 
 
 class Replay(Protocol):
@@ -102,5 +121,5 @@ class Device(Protocol):
     def synchronize(self) -> None:
         """Wait for all earlier work."""
 
-    def record(self, levels: Sequence[Sequence[Launch | Copy]]) -> Replay:
-        """Record work for replay. The items of a level are independent, and each level follows the one before."""
+    def record(self, levels: Sequence[Sequence[Launch]]) -> Replay:
+        """Record work for replay. The launches of a level are independent, and each level follows the one before."""
