@@ -1,0 +1,101 @@
+"""Everything about a program's run on a GPU that can be decided without the GPU: its launches and its memory."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from codegen.ir import Program
+from codegen.kernels import Access, Affine, Buffer, Formula, Map, Reduction, Schedule, Tuning
+from codegen.passes.memory import plan_arena
+from codegen.passes.pipeline import schedule
+from codegen.ptx.kernels import jobs_for
+from codegen.ptx.kernels.formulas import copying, dense, passing
+from codegen.ptx.kernels.job import Card, Job, ceil_div
+from codegen.ptx.kernels.maps import map_jobs
+from codegen.ptx.launches import Bundle, arrange, bundle
+
+TUNING = Tuning(widest_row_product=128, most_region_steps=4000, merge_row_sums=False)
+LARGEST_STAGED = 1 << 20
+"""Kernels carry feeds and results up to this size over the bus themselves, which is quicker than starting a copy."""
+ALIGNMENT = 256
+
+
+class Location(NamedTuple):
+    area: Literal["arena", "constants", "staging"]
+    offset: int
+
+
+@dataclass
+class Plan:
+    schedule: Schedule
+    levels: list[list[Bundle]]
+    staged: dict[Buffer, Buffer]
+    """The twins in pinned host memory of the verdicts and of small feeds and results."""
+    locations: dict[Buffer, Location]
+    """Of every buffer but the variables."""
+    sizes: dict[str, int]
+    """The bytes in each area."""
+
+    @property
+    def bundles(self) -> list[Bundle]:
+        return [bundle for level in self.levels for bundle in level]
+
+
+def make_plan(program: Program, card: Card) -> Plan:
+    scheduled = schedule(program, TUNING)
+    outputs = [*scheduled.results, *filter(None, [scheduled.verdicts])]
+    staged = {
+        buffer: Buffer(buffer.kind, buffer.dtype, buffer.size)
+        for buffer in (*scheduled.feeds, *outputs)
+        if 0 < buffer.nbytes <= LARGEST_STAGED or buffer is scheduled.verdicts
+    }
+    work = [job for feed in scheduled.feeds if feed in staged for job in _copy(staged[feed], feed, card)]
+    work += [job for kernel in scheduled.kernels for job in jobs_for(kernel, card)]
+    guard = None
+    if scheduled.verdicts and scheduled.commit:
+        guard = Buffer("temporary", np.dtype(bool), 1)
+        work += jobs_for(_all(scheduled.verdicts, guard), card)
+    last = [job for kernel in scheduled.commit for job in map_jobs(kernel, card, guard)]
+    for output in (output for output in outputs if output in staged):
+        if any(output in job.table.reads for job in work + last) or output.size > 1 << 12:
+            last += _copy(output, staged[output], card)
+        else:
+            staged[output] = output  # Small and only written, so its kernel can write it to the host.
+    levels = [*arrange(work), *filter(None, [last])]
+    return Plan(scheduled, [bundle(level) for level in levels], staged, *_locate(scheduled, levels, staged))
+
+
+def _copy(source: Buffer, target: Buffer, card: Card) -> list[Job]:
+    return map_jobs(Map((source.size,), copying(dense(source, [source.size]), dense(target, [target.size]))), card)
+
+
+def _all(verdicts: Buffer, target: Buffer) -> Reduction:
+    terms = Formula(passing("load", [verdicts.dtype]), (dense(verdicts, [verdicts.size]),))
+    finish = Formula(passing("total", [verdicts.dtype]), (), (Access(target, Affine(0, ())),))
+    return Reduction((), (verdicts.size,), terms, ("min",), finish)
+
+
+def _locate(
+    scheduled: Schedule, levels: list[list[Job]], staged: dict[Buffer, Buffer]
+) -> tuple[dict[Buffer, Location], dict[str, int]]:
+    lives = dict.fromkeys(scheduled.feeds, (0, 0))
+    for number, level in enumerate(levels):
+        for job in level:
+            lives.update((b, (lives.get(b, (number,))[0], number)) for b in (*job.table.reads, *job.table.writes))
+    lives.update((result, (lives.get(result, (0,))[0], len(levels))) for result in scheduled.results)
+
+    locations, sizes = {}, {"constants": 0, "staging": 0}
+
+    def append(buffer: Buffer, area: Literal["constants", "staging"]) -> None:
+        locations[buffer] = Location(area, sizes[area])
+        sizes[area] += ceil_div(buffer.nbytes, ALIGNMENT) * ALIGNMENT
+
+    for twin in staged.values():
+        append(twin, "staging")
+    for buffer in lives:
+        if buffer.kind == "constant":
+            append(buffer, "constants")
+    rest = {b: (*life, b.nbytes) for b, life in lives.items() if b not in locations and b.kind != "state"}
+    offsets, sizes["arena"] = plan_arena(rest, ALIGNMENT)
+    return locations | {buffer: Location("arena", offset) for buffer, offset in offsets.items()}, sizes
