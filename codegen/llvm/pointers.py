@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike
 from codegen.llvm.registers import BOOL, I32, I64, U8, Index, Register, type_name, type_suffix
 
 if TYPE_CHECKING:
-    from codegen.llvm.builder import Function
+    from codegen.llvm.builder import Argument, Function
 
 
 def pointer_type(space: int) -> str:
@@ -71,7 +71,7 @@ class Pointer:
             return function.choose(mask, lambda: [self.load(lanes, align=align)], lambda: [zero])[0]
         else:
             name = f"llvm.masked.load.{type_suffix(stored, lanes)}.p{self.space}"
-            arguments = [self, function.constant(align, I32), mask, function.constant(0, stored, lanes)]
+            arguments: list[Argument] = [self, function.constant(align, I32), mask, function.constant(0, stored, lanes)]
             loaded = function.call(name, arguments, stored, lanes)
         return loaded.cast(self.dtype)
 
@@ -94,7 +94,7 @@ class Pointer:
         function, stored, lanes = self.function, self._stored, offsets.lanes
         if lanes == 1:
             return (self + offsets).load(mask=mask)
-        arguments = [
+        arguments: list[Argument] = [
             (f"<{lanes} x {self.type}>", self._displace(offsets)),
             function.constant(stored.itemsize, I32),
             function.constant(True, BOOL, lanes) if mask is None else mask.splat(lanes),
