@@ -111,7 +111,12 @@ def _cache_sizes() -> dict[str, int]:
     sizes = {}
     for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         level, kibibytes = _read(folder / "level"), _read(folder / "size").removesuffix("K")
-        if level in ("1", "2", "3") and kibibytes.isdigit() and int(kibibytes) and _read(folder / "type") != "Instruction":
+        if (
+            level in ("1", "2", "3")
+            and kibibytes.isdigit()
+            and int(kibibytes)
+            and _read(folder / "type") != "Instruction"
+        ):
             sizes[f"l{level}_bytes"] = int(kibibytes) << 10
     return sizes
 

@@ -1,0 +1,68 @@
+"""Compiles programs for this machine's processor."""
+
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from codegen.backend import Executable, Listing, Storage
+from codegen.cpu.batches import together
+from codegen.cpu.executable import CpuExecutable
+from codegen.cpu.host import Host, current_host, usable_cores
+from codegen.cpu.listing import listing
+from codegen.cpu.memory import HostStorage
+from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter
+from codegen.cpu.plan import LinkedPlan, Work
+from codegen.cpu.products import emit_contraction
+from codegen.cpu.task import Task
+from codegen.ir import Program, Shape
+from codegen.kernels import Contraction, Kernel, Map, Reduction, RowRegion, Scan, Scatter, Schedule, Tuning
+from codegen.passes.pipeline import schedule
+
+_MOST_THREADS = 1024
+
+
+class CpuBackend:
+    """`threads` counts the calling thread. By default there is one for each usable core."""
+
+    def __init__(self, threads: int | None = None, host: Host | None = None) -> None:
+        if threads is not None and threads < 1:
+            raise ValueError(f"threads must be at least 1, but is {threads}.")
+        self.threads = min(threads or usable_cores(), _MOST_THREADS)
+        self.host = host or current_host()
+
+    def allocate(self, dtype: np.dtype, shape: Shape) -> Storage:
+        return HostStorage(dtype, shape)
+
+    def compile(self, program: Program, state: Sequence[Storage]) -> Executable:
+        scheduled = schedule(program, Tuning(widest_row_product=0))
+        work = emit_schedule(scheduled, self.host)
+        arrays = (cast(HostStorage, storage).array for storage in state)
+        work.bound = dict(zip(scheduled.state, arrays, strict=True))
+        return CpuExecutable(scheduled.program, LinkedPlan(work, self.host, self.threads))
+
+    def explain(self, program: Program) -> Listing:
+        scheduled = schedule(program, Tuning(widest_row_product=0))
+        return listing(scheduled, emit_schedule(scheduled, self.host), self.host, self.threads)
+
+
+def emit_schedule(scheduled: Schedule, host: Host) -> Work:
+    tasks = [task for kernel in scheduled.kernels for task in emit_kernel(kernel, host)]
+    commit = [task for kernel in scheduled.commit for task in emit_map(kernel, host)]
+    return Work(tasks, together(commit, host), scheduled.verdicts, scheduled.feeds + scheduled.results)
+
+
+def emit_kernel(kernel: Kernel, host: Host) -> list[Task]:
+    match kernel:
+        case Map():
+            return emit_map(kernel, host)
+        case Reduction():
+            return emit_reduction(kernel, host)
+        case Scan():
+            return emit_scan(kernel, host)
+        case Scatter():
+            return emit_scatter(kernel, host)
+        case Contraction():
+            return emit_contraction(kernel, host)
+        case RowRegion():
+            raise NotImplementedError

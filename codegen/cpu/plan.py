@@ -1,0 +1,132 @@
+"""Links tasks to code and memory, in the table that the runtime walks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+
+import numpy as np
+
+from codegen.cpu import jit
+from codegen.cpu.host import Host
+from codegen.cpu.memory import address_of, aligned_bytes
+from codegen.cpu.runtime.layout import Plan, Step
+from codegen.cpu.runtime.pool import pool_address
+from codegen.cpu.runtime.runner import runner
+from codegen.cpu.task import ALIGNMENT, Address, Routine, Task
+from codegen.kernels import Buffer
+from codegen.passes.memory import plan_arena
+
+
+@dataclass(eq=False)
+class Work:
+    """Run `tasks`. Then, if every byte of `verdicts` is true, run `commit`."""
+
+    tasks: Sequence[Task]
+    commit: Sequence[Task] = ()
+    verdicts: Buffer | None = None
+    passed: Sequence[Buffer] = ()
+    """The buffers that each call supplies."""
+    bound: Mapping[Buffer, np.ndarray] = field(default_factory=dict)
+    """The memory of the buffers that are neither passed, constant nor temporary."""
+
+    @property
+    def steps(self) -> list[Task]:
+        return [*self.tasks, *self.commit]
+
+    @property
+    def routines(self) -> list[Routine]:
+        named = chain.from_iterable((task.routine, *task.arguments) for task in self.steps)
+        return list(dict.fromkeys(routine for routine in named if isinstance(routine, Routine)))
+
+    @property
+    def scratch_bytes(self) -> int:
+        return max((task.scratch_bytes for task in self.steps), default=0)
+
+    def lay_out_temporaries(self) -> tuple[dict[Buffer, int], int]:
+        """Each one's offset in the arena, and the arena's size."""
+        uses = [
+            (time, argument.buffer)
+            for time, task in enumerate(self.steps)
+            for argument in task.arguments
+            if isinstance(argument, Address) and argument.buffer.kind == "temporary"
+        ]
+        if self.verdicts is not None:
+            uses.append((len(self.steps), self.verdicts))
+        lifetimes: dict[Buffer, tuple[int, int, int]] = {}
+        for time, buffer in uses:
+            if buffer not in self.bound:
+                lifetimes[buffer] = (lifetimes.get(buffer, (time,))[0], time, buffer.nbytes)
+        return plan_arena(lifetimes, ALIGNMENT)
+
+
+class LinkedPlan:
+    """`run(*arrays)` takes an array for each passed buffer, and returns a `Status`. It is valid while this lives."""
+
+    def __init__(self, work: Work, host: Host, threads: int) -> None:
+        offsets, arena_bytes = work.lay_out_temporaries()
+        self._arena = aligned_bytes(arena_bytes + work.scratch_bytes)
+        self._arrays = list(work.bound.values())
+        self._code = {routine: jit.load(routine.text, host) for routine in work.routines}
+
+        arena = address_of(self._arena)
+        addresses = {buffer: arena + offset for buffer, offset in offsets.items()}
+        addresses |= {buffer: address_of(array) for buffer, array in work.bound.items()}
+        arguments, patches = self._resolve(work, addresses)
+        first_argument = self._keep(arguments)
+
+        steps: list[int] = []
+        position = first_argument
+        for task in work.steps:
+            step = {
+                Step.FUNCTION: self._code[task.routine].address,
+                Step.ARGUMENTS: position,
+                Step.CHUNKS: task.chunks,
+                Step.PARALLEL: task.parallel,
+                Step.SCRATCH_BYTES: task.scratch_bytes,
+            }
+            steps += map(step.__getitem__, Step)
+            position += 8 * len(task.arguments)
+
+        every_patch = chain.from_iterable(patches.values())
+        header = {
+            Plan.POOL: pool_address(),
+            Plan.THREADS: threads,
+            Plan.SCRATCH: arena + arena_bytes,
+            Plan.ARRAY_COUNT: len(work.passed),
+            Plan.ARRAYS: self._keep([(buffer.nbytes, len(patches[buffer])) for buffer in work.passed]),
+            Plan.PATCHES: self._keep([(first_argument + 8 * slot, offset) for slot, offset in every_patch]),
+            Plan.STEPS: self._keep(steps),
+            Plan.FIRST_COMMIT: len(work.tasks),
+            Plan.STEP_COUNT: len(work.steps),
+            Plan.VERDICTS: addresses[work.verdicts] if work.verdicts else 0,
+            Plan.VERDICT_COUNT: work.verdicts.size if work.verdicts else 0,
+            Plan.INTERRUPTIBLE: any(task.parallel for task in work.tasks),
+        }
+        self.run = runner(self._keep([header[name] for name in Plan]), host)
+
+    def _resolve(
+        self, work: Work, addresses: dict[Buffer, int]
+    ) -> tuple[list[int], dict[Buffer, list[tuple[int, int]]]]:
+        """All the arguments as integers, and for each passed buffer the slots that point into it, with offsets."""
+        words: list[int] = []
+        patches: dict[Buffer, list[tuple[int, int]]] = {buffer: [] for buffer in work.passed}
+        for argument in chain.from_iterable(task.arguments for task in work.steps):
+            if isinstance(argument, Routine):
+                words.append(self._code[argument].address)
+            elif isinstance(argument, Address):
+                buffer, offset = argument.buffer, argument.offset * argument.buffer.dtype.itemsize
+                if buffer in patches:
+                    patches[buffer].append((len(words), offset))
+                elif buffer not in addresses:
+                    assert buffer.data is not None, f"a {buffer.kind} buffer has no memory"
+                    self._arrays.append(np.require(buffer.data, requirements="CA"))
+                    addresses[buffer] = address_of(self._arrays[-1])
+                words.append(addresses.get(buffer, 0) + offset)
+            else:
+                words.append(argument)
+        return words, patches
+
+    def _keep(self, words: Sequence[int] | Sequence[tuple[int, int]]) -> int:
+        """The address of a copy of `words` that lives as long as the plan."""
+        self._arrays.append(np.array(words, np.int64))
+        return address_of(self._arrays[-1])
