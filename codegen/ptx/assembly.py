@@ -3,14 +3,20 @@
 An error in LLVM's NVPTX target ends the process, so `parse` first refuses what that target is not known to lower.
 """
 
+import os
 import re
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+import llvmlite
 import llvmlite.binding as llvm
 
+from codegen.cache import cached
 from codegen.ptx.device import MAX_PARAMETERS, MAX_THREADS
 
+LLVM_VERSIONS = f"{llvmlite.__version__} {llvm.llvm_version_info}"
 _TRIPLE = "nvptx64-nvidia-cuda"
 # Every supported LLVM knows these. The driver compiles PTX for any later card as well.
 _TARGETS = (50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
@@ -43,6 +49,10 @@ _LOCAL_LINKAGES = (llvm.Linkage.internal, llvm.Linkage.private)
 _LAUNCH_BOUND = re.compile(r'"nvvm\.(maxntid|minctasm|maxnreg)"="(\d+)"')
 _KERNEL = re.compile(r"^\s*define [^@\n]*\bptx_kernel void @\"?([\w$]+)\"?\(", re.MULTILINE)
 
+llvm_lock = threading.RLock()
+"""Held while compiling, and across a fork, so that no child starts with LLVM in another thread's hands."""
+os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=llvm_lock.release)
+
 
 class UnsupportedModule(ValueError):
     """The module is not valid, or holds something that cannot become PTX."""
@@ -61,7 +71,7 @@ def to_ptx(llvm_text: str, architecture: str) -> str:
     target = _known_target(architecture)
     if target < 80 and "@llvm.nvvm.cp.async" in llvm_text:
         raise UnsupportedModule(f"The kernels use cp.async, which needs sm_80 or later, not {architecture}.")
-    with _target_machine(target) as machine, parse(llvm_text) as module:
+    with llvm_lock, _target_machine(target) as machine, parse(llvm_text) as module:
         module.triple = _TRIPLE
         module.data_layout = str(machine.target_data)
         for function in module.functions:
@@ -72,8 +82,17 @@ def to_ptx(llvm_text: str, architecture: str) -> str:
         return machine.emit_assembly(module)
 
 
+def to_cached_ptx(llvm_text: str, architecture: str) -> bytes:
+    """`to_ptx`, through the cache on disk."""
+    # This file stands for the choice of passes and options.
+    key = (llvm_text, architecture, LLVM_VERSIONS, Path(__file__).read_bytes().hex())
+    return cached(key, lambda: to_ptx(llvm_text, architecture).encode())
+
+
 def parse(llvm_text: str) -> llvm.ModuleRef:
     """Parse and verify a module of kernels. Raises `UnsupportedModule`."""
+    if "= frem " in llvm_text:
+        raise UnsupportedModule("The kernels use frem, which is exact on a host but not in PTX.")
     try:
         context = llvm.create_context()
         module = llvm.parse_assembly(llvm_text, context)

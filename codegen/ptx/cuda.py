@@ -107,8 +107,9 @@ class CudaDevice:
     def load(self, llvm_text: str, kernel_names: Sequence[str]) -> dict[str, Kernel]:
         from codegen.ptx import assembly
 
-        signatures = assembly.signatures(llvm_text, assembly.parse(llvm_text), kernel_names)
-        module = self._load_ptx(assembly.to_ptx(llvm_text, self.architecture))
+        with assembly.llvm_lock, assembly.parse(llvm_text) as parsed:
+            signatures = assembly.signatures(llvm_text, parsed, kernel_names)
+        module = self._load_ptx(assembly.to_cached_ptx(llvm_text, self.architecture))
         return {name: self._kernel(module, name, signature.parameters) for name, signature in signatures.items()}
 
     def allocate(self, nbytes: int) -> Memory:
@@ -187,12 +188,12 @@ class CudaDevice:
             raise _error(allocate.__name__, status)
         return int(address)
 
-    def _load_ptx(self, ptx: str) -> _Module:
+    def _load_ptx(self, ptx: bytes) -> _Module:
         context = self._enter()
         log = bytearray(_JIT_LOG_BYTES)
         options = [driver.CUjit_option.CU_JIT_ERROR_LOG_BUFFER, driver.CUjit_option.CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES]
         try:
-            handle = _call(driver.cuModuleLoadDataEx, ptx.encode() + b"\0", len(options), options, [log, len(log)])
+            handle = _call(driver.cuModuleLoadDataEx, ptx + b"\0", len(options), options, [log, len(log)])
         except DeviceError as error:
             messages = log.partition(b"\0")[0].decode(errors="replace")
             raise DeviceError(f"{error}\n{messages}".strip()) from None

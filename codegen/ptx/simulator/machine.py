@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import llvmlite.binding as llvm
 
+from codegen.cache import cached
 from codegen.ptx import assembly
 from codegen.ptx.device import DeviceError, Launch
 from codegen.ptx.simulator import translation
@@ -61,7 +62,7 @@ class Machine:
         self._launch = _LaunchFunction(self._library["launch"])
 
     def load(self, llvm_text: str, kernel_names: Sequence[str]) -> list[HostKernel]:
-        with assembly.parse(llvm_text) as module:
+        with assembly.llvm_lock, assembly.parse(llvm_text) as module:
             signatures = assembly.signatures(llvm_text, module, kernel_names)
             text = str(module)
         if not signatures:
@@ -118,12 +119,21 @@ def _host(level: int) -> llvm.TargetMachine:
 
 @functools.cache
 def _linker() -> llvm.LLJIT:
-    return llvm.create_lljit_compiler()
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    # JITLink keeps an object's code and constants together, which the small code model relies on.
+    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 def _compile(text: str, optimise: bool) -> bytes:
+    processor = f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
+    key = (text, assembly.LLVM_VERSIONS, processor, f"simulator, optimise={optimise}")
+    return cached(key, lambda: _object_code(text, optimise))
+
+
+def _object_code(text: str, optimise: bool) -> bytes:
     host = _host(2 if optimise else 0)
-    with llvm.parse_assembly(text, llvm.create_context()) as module:
+    with assembly.llvm_lock, llvm.parse_assembly(text, llvm.create_context()) as module:
         module.triple = host.triple
         module.data_layout = str(host.target_data)
         if optimise:
@@ -138,4 +148,5 @@ def _link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> ll
         builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
-    return builder.link(_linker(), f"simulator{next(_library_numbers)}")
+    with assembly.llvm_lock:
+        return builder.link(_linker(), f"simulator{next(_library_numbers)}")
