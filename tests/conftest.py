@@ -1,4 +1,8 @@
-"""Fixtures for all tests. GRAPHDIFF_TEST_GPU=card runs the GPU tests on a real card instead of the simulator."""
+"""Fixtures for all tests.
+
+The GPU tests run on the simulator. GRAPHDIFF_TEST_GPU=reverse makes it run threads in the opposite order, and
+GRAPHDIFF_TEST_GPU=card runs them on a real card.
+"""
 
 import os
 
@@ -11,12 +15,11 @@ from codegen.ptx.devices import visible_devices, why_no_device
 def device(monkeypatch):
     """The GPU under test, which is also `/gpu:0` until the test ends."""
     wanted = os.environ.get("GRAPHDIFF_TEST_GPU", "")
-    if wanted == "card":
-        monkeypatch.delenv("GRAPHDIFF_GPU", raising=False)
-    elif wanted:
-        pytest.fail(f"GRAPHDIFF_TEST_GPU must be 'card' or unset, not {wanted!r}.", pytrace=False)
-    else:
-        monkeypatch.setenv("GRAPHDIFF_GPU", "simulate")
+    if wanted not in ("", "card", "reverse"):
+        pytest.fail(f"GRAPHDIFF_TEST_GPU must be 'card', 'reverse' or unset, not {wanted!r}.", pytrace=False)
+    monkeypatch.setenv("GRAPHDIFF_GPU", "" if wanted == "card" else "simulate")
     if not visible_devices():
         pytest.fail(f"GRAPHDIFF_TEST_GPU=card needs a card. {why_no_device()}", pytrace=False)
+    if wanted == "reverse":
+        monkeypatch.setattr(visible_devices()[0], "reverse", True)
     return visible_devices()[0]

@@ -72,11 +72,12 @@ def test_kernels_read_and_write_pinned_memory_anew_on_each_run(device):
 
 def test_a_view_keeps_pinned_memory_alive(device):
     memory = device.allocate_pinned(100)
-    view, alive = memory.array[10:], weakref.ref(memory)
-    del memory
-    assert alive() is not None
+    array = memory.array
+    view, owners = array[20:].view(np.int32), [weakref.ref(memory), weakref.ref(array)]
+    del memory, array
+    assert all(owner() is not None for owner in owners)
     del view
-    assert alive() is None
+    assert all(owner() is None for owner in owners)
 
 
 def test_every_thread_knows_its_place_and_gets_all_64_bits(device):
