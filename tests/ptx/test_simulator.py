@@ -126,6 +126,7 @@ def access_text(space, access):
     [
         ("%x = load <4 x float>, {}", 384, {8: "misaligned", 400: "outside"}),
         ("store <2 x double> <double 1.0, double 2.0>, {}, align 8", 392, {4: "misaligned", 400: "outside"}),
+        ("%x = load ptr addrspace(1), {}", 400, {4: "misaligned", 408: "outside"}),
         ("store i8 1, {}", 407, {408: "outside", -1: "outside", 1 << 40: "outside", -1 << 62: "outside"}),
     ],
 )

@@ -22,10 +22,10 @@ _INTRINSIC_CALLS = tuple(
     )
 )
 _ACCESS = re.compile(
-    r"(?:= load|^  store) (?:volatile )?(?:<(?P<lanes>\d+) x )?(?P<element>i\d+|half|float|double)\b"
+    r"(?:= load|^  store) (?:volatile )?(?:<(?P<lanes>\d+) x )?(?P<element>i\d+|half|float|double|ptr)\b"
     r".*?, (?P<pointer>ptr (?:addrspace\((?P<space>[13])\) |(?!addrspace\()).*), align (?P<alignment>\d+)"
 )
-_FLOAT_BITS = {"half": 16, "float": 32, "double": 64}
+_BITS = {"half": 16, "float": 32, "double": 64, "ptr": 64}
 _CHECKS = {"1": "check_global", "3": "check_shared", None: "check_generic"}
 
 
@@ -71,7 +71,7 @@ def _translate(line: str, site: int) -> Iterator[str]:
         yield line
     else:
         if ", align " in line and (access := _ACCESS.search(line)):
-            bits = _FLOAT_BITS.get(access["element"]) or int(access["element"][1:])
+            bits = _BITS.get(access["element"]) or int(access["element"][1:])
             extent = (int(access["lanes"] or 1) * bits - 1) // 8
             operands = f"{access['pointer']}, i64 {extent}, i64 {access['alignment']}, i64 {site}"
             yield f"  call void @simulator.{_CHECKS[access['space']]}({operands})"
