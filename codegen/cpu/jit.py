@@ -19,8 +19,8 @@ _MOST_UNUSED_ROUTINES = 2048
 _TARGET_OPTIONS = {"opt": 2, "reloc": "pic", "codemodel": "small"}
 
 # Held across a fork, so that no child starts with LLVM half way through something.
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+lock = threading.RLock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 _library_numbers = itertools.count()
 
 
@@ -37,7 +37,7 @@ def load(text: str, host: Host) -> Code:
     key = (text, versions, host.triple, host.cpu, host.features, repr(_TARGET_OPTIONS))
     image = cached(key, lambda: object_code(text, host))
     builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol(ENTRY)
-    with _lock:
+    with lock:
         library = builder.link(_engine(), f"routine{next(_library_numbers)}")
     return Code(library[ENTRY], library)
 
@@ -55,7 +55,7 @@ def assembly(text: str, host: Host) -> str:
 @contextmanager
 def _parsed(text: str, host: Host) -> Iterator[llvm.ModuleRef]:
     # A context keeps every constant that it has seen, so each module gets its own.
-    with _lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+    with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.triple = host.triple
         module.data_layout = str(_target_machine(host).target_data)
         module.verify()

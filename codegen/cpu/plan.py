@@ -119,7 +119,7 @@ class LinkedPlan:
                     patches[buffer].append((len(words), offset))
                 elif buffer not in addresses:
                     assert buffer.data is not None, f"a {buffer.kind} buffer has no memory"
-                    self._arrays.append(np.require(buffer.data, requirements="CA"))
+                    self._arrays.append(np.require(buffer.data, requirements=["C", "A"]))
                     addresses[buffer] = address_of(self._arrays[-1])
                 words.append(addresses.get(buffer, 0) + offset)
             else:

@@ -18,7 +18,7 @@ from codegen.llvm.builder import I64, Function, Register
 # So that threads do not write to the same cache line.
 _COLUMN_MULTIPLE = 16
 # The cache lines that a strided access reaches in one row of a tile are to be still there for the next row.
-_STRIDED_COLUMNS = 64
+_STRIDED_COLUMNS = 32
 
 Visit = Callable[[list[Cursor], Lanes, list[Any]], Sequence[Any]]
 """Writes a loop's body. It is given the values that the loop carries, and returns their next ones."""
@@ -33,6 +33,7 @@ class Group:
     columns: int
     tile_rows: int
     tile_columns: int
+    overlaps: bool = False
 
     @staticmethod
     def cut(axes: Sequence[int], extents: Shape, lanes: int, columns: int, tiles: int, strided: bool) -> "Group":
@@ -47,7 +48,7 @@ class Group:
 
     @property
     def pattern(self) -> GroupPattern:
-        return GroupPattern(len(self.axes), self.lanes)
+        return GroupPattern(len(self.axes), self.lanes, self.overlaps)
 
     @property
     def tiles(self) -> int:
@@ -77,7 +78,7 @@ class TileLoops:
 
     def __init__(self, arguments: Arguments, pattern: GroupPattern, count: int, tile: Register) -> None:
         self._function: Function = tile.function
-        self._rank, self._lanes = pattern
+        self._rank, self._lanes, self._overlaps = pattern
         if self._lanes > 1:
             across, tile_columns, columns = arguments.integers(3)
             tile, first = (tile // across, tile % across * tile_columns) if self._rank else (tile, tile * tile_columns)
@@ -114,9 +115,14 @@ class TileLoops:
         if self._lanes == 1:
             return list(visit(cursors, lanes, carried))
         first, end = self._columns
+        last = end - self._lanes
         with self._function.loop(first, end, self._lanes, carried) as loop:
-            lanes = Lanes(self._function, self._lanes, end - loop.index)
-            loop.next = visit([cursor.at_lane(loop.index) for cursor in cursors], lanes, loop.carried)
+            if self._overlaps:
+                column = self._function.minimum(loop.index, last)
+                lanes = Lanes(self._function, self._lanes, self._lanes, repeated=loop.index - column)
+            else:
+                column, lanes = loop.index, Lanes(self._function, self._lanes, end - loop.index)
+            loop.next = visit([cursor.at_lane(column) for cursor in cursors], lanes, loop.carried)
         return loop.results
 
     def _count_on(self, index: Sequence[Register]) -> tuple[list[Register], Register]:

@@ -45,6 +45,8 @@ class GroupPattern(NamedTuple):
 
     rank: int
     lanes: int
+    overlaps: bool = False
+    """Whether a row's last vector steps back over the one before it. If not it is short, and needs masks."""
 
 
 class NestPattern(NamedTuple):

@@ -12,7 +12,7 @@ from codegen.cpu.nests.patterns import AccessPattern, GroupPattern
 from codegen.cpu.nests.text import combine
 from codegen.cpu.nests.vectors import Cursor, Lanes
 from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, ceil_div, new_entry
-from codegen.cpu.task import ENTRY, Address, Routine, Task
+from codegen.cpu.task import ENTRY, Address, Argument, Routine, Task
 from codegen.ir import Combiner
 from codegen.kernels import Scatter
 from codegen.llvm.builder import I64
@@ -28,7 +28,7 @@ def emit_scatter(kernel: Scatter, host: Host) -> list[Task]:
     chunks = min(costs.chunk_count(cycles), ceil_div(width, _FEWEST_COLUMNS_IN_A_CHUNK))
     columns = Group.cut((), (), lanes, width, chunks, False)
     buffers = map(Address, (kernel.indices, kernel.updates, kernel.target))
-    arguments = [*buffers, count, width, kernel.target.size // width, *columns.arguments(())]
+    arguments: list[Argument] = [*buffers, count, width, kernel.target.size // width, *columns.arguments(())]
     routine = _routine(dtype, kernel.combiner, lanes, host)
     return [Task(routine, arguments, columns.tiles, cycles >= costs.PARALLEL_CYCLES)]
 

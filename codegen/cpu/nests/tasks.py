@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +23,8 @@ _NO_TERMS = Formula(Body((), ()), ())
 _MOST_NARROW_TERMS = 16
 # From this many elements, two registers a vector are worth the longer code: one's latency hides behind the other's.
 _FEWEST_ELEMENTS_TO_INTERLEAVE = 1 << 15
-# When vectors run along a kept axis, the reduced axes are cut before that one gets narrower than this.
-_FEWEST_KEPT_COLUMNS = 256
-_FEWEST_TERMS_IN_A_PART = 64
+_FEWEST_TERMS_IN_A_PART = 32
+_MOST_PARTIAL_SUMS = 1 << 20
 
 
 class _Layout(NamedTuple):
@@ -111,7 +111,7 @@ def _accesses(nest: Reduction) -> tuple[Access, ...]:
 def _lay_out(nest: Reduction, host: Host, *, running: bool = False) -> _Layout:
     extents, kept_rank = nest.kept + nest.reduced, len(nest.kept)
     lanes = costs.natural_lanes((nest.terms if nest.combiners else nest.finish).body, host)
-    candidates = [*reversed(range(kept_rank if running else len(extents)))] or [None]
+    candidates: list[int | None] = [*reversed(range(kept_rank if running else len(extents)))] or [None]
     cycles, _, axis = min((_cycles(nest, axis, lanes, running), order, axis) for order, axis in enumerate(candidates))
     columns = 1 if axis is None else extents[axis]
     strided = [access.position for access in _accesses(nest) if access_pattern(access, axis).is_lane_by_lane]
@@ -126,7 +126,9 @@ def _lay_out(nest: Reduction, host: Host, *, running: bool = False) -> _Layout:
         row_extents = tuple(extents[other] for other in rows)
         if axis is None or axis not in axes:
             return Group.cut(rows, row_extents, 1, 1, tiles, False)
-        return Group.cut(rows, row_extents, lanes, columns, tiles, bool(strided))
+        # Storing an element twice is harmless, even from two threads, unless its old value is read.
+        overlaps = columns >= lanes and (axis >= kept_rank or set(nest.writes).isdisjoint(nest.reads))
+        return replace(Group.cut(rows, row_extents, lanes, columns, tiles, bool(strided)), overlaps=overlaps)
 
     chunks = costs.chunk_count(cycles)
     parts = 1 if running else _parts(nest.kept, nest.reduced, axis, chunks)
@@ -135,11 +137,15 @@ def _lay_out(nest: Reduction, host: Host, *, running: bool = False) -> _Layout:
 
 
 def _parts(kept: Shape, reduced: Shape, vector_axis: int | None, chunks: int) -> int:
-    """How many pieces to cut the reduced axes into, when the kept ones give too few chunks."""
-    kept_tiles = math.prod(kept)
-    if vector_axis is not None and vector_axis < len(kept):
-        kept_tiles = kept_tiles // kept[vector_axis] * ceil_div(kept[vector_axis], _FEWEST_KEPT_COLUMNS)
-    return max(1, min(chunks // kept_tiles, math.prod(reduced) // _FEWEST_TERMS_IN_A_PART))
+    """How many pieces to cut the reduced axes into.
+
+    That is done when the kept axes give too few chunks. It is preferred to cutting a kept vector axis, since memory is
+    much faster along a few whole rows than down a narrow column.
+    """
+    totals = math.prod(kept)
+    kept_rows = totals // kept[vector_axis] if vector_axis is not None and vector_axis < len(kept) else totals
+    most = min(math.prod(reduced) // _FEWEST_TERMS_IN_A_PART, _MOST_PARTIAL_SUMS // totals)
+    return max(1, min(chunks // kept_rows, most))
 
 
 def _cycles(nest: Reduction, axis: int | None, lanes: int, running: bool) -> float:

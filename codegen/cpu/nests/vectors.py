@@ -1,6 +1,6 @@
 """Loads and stores of one vector of a loop. The last vector may be short, and its spare lanes touch no memory."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -51,10 +51,14 @@ class Cursor:
 
 
 class Lanes:
-    """One vector of `width` lanes, with `remaining` elements from its start to the end of its loop."""
+    """One vector of `width` lanes, with `remaining` elements from its start to the end of its loop.
 
-    def __init__(self, function: Function, width: int = 1, remaining: Index = 1) -> None:
-        self.function, self.width, self._remaining = function, width, function.index(remaining)
+    Its first `repeated` lanes were in the vector before it too.
+    """
+
+    def __init__(self, function: Function, width: int = 1, remaining: Index = 1, repeated: Index = 0) -> None:
+        self.function, self.width = function, width
+        self._remaining, self._repeated = function.index(remaining), function.index(repeated)
 
     def evaluate(
         self, formula: FormulaPattern, cursors: Sequence[Cursor], totals: Sequence[Register] = ()
@@ -79,7 +83,11 @@ class Lanes:
     def load(self, cursors: Sequence[Cursor]) -> list[Register]:
         """What is the same in every lane comes as a scalar."""
         contiguous = [cursor for cursor in cursors if cursor.pattern.is_contiguous]
-        vectors = iter(self._load_vectors(contiguous))
+
+        def load_contiguous(mask: Register) -> list[Register]:
+            return [self._load_contiguous(cursor, mask) for cursor in contiguous]
+
+        vectors = iter(self._masked_if_short(load_contiguous) if contiguous else [])
         return [next(vectors) if cursor.pattern.is_contiguous else self._load_other(cursor) for cursor in cursors]
 
     def store(self, cursors: Sequence[Cursor], values: Sequence[Register]) -> None:
@@ -91,32 +99,33 @@ class Lanes:
             # Spare lanes land on the last element, so they go first.
             for lane in reversed(range(self.width)):
                 cursor.at_lane(self._clamped(lane)).positions[0].store(value.extract(lane))
-        if contiguous:
-            with self.function.if_(self._is_short(), rare=True):
-                mask = self._mask()
-                for pointer, value in contiguous:
-                    pointer.store(value, mask=mask)
-            with self.function.else_():
-                for pointer, value in contiguous:
-                    pointer.store(value)
 
-    def fill_spare_lanes(self, values: Sequence[Register], fillers: Sequence[Register]) -> list[Register]:
-        def filled() -> list[Register]:
-            mask = self._mask()
-            return [self.function.select(mask, value, filler) for value, filler in zip(values, fillers, strict=True)]
-
-        return self.function.choose(self._is_short(), filled, lambda: values, rare=True)
-
-    def _load_vectors(self, cursors: Sequence[Cursor]) -> list[Register]:
-        if not cursors:
+        def store_contiguous(mask: Register) -> list[Register]:
+            for pointer, value in contiguous:
+                pointer.store(value, mask=mask)
             return []
 
-        def load_all(mask: Register) -> list[Register]:
-            return [self._load_contiguous(cursor, mask) for cursor in cursors]
+        if contiguous:
+            self._masked_if_short(store_contiguous)
 
-        every_lane = self.function.constant(True, BOOL, self.width)
+    def fill_spare_lanes(self, values: Sequence[Register], fillers: Sequence[Register]) -> list[Register]:
+        """Spare lanes are those past the end, and those that are repeated."""
+
+        def filled(mask: Register) -> list[Register]:
+            return [self.function.select(mask, value, filler) for value, filler in zip(values, fillers, strict=True)]
+
+        if self._repeated.known == 0:
+            return self._masked_if_short(filled)
         return self.function.choose(
-            self._is_short(), lambda: load_all(self._mask()), lambda: load_all(every_lane), rare=True
+            self._repeated > 0, lambda: filled(~self._first(self._repeated)), lambda: values, rare=True
+        )
+
+    def _masked_if_short(self, write: Callable[[Register], list[Register]]) -> list[Register]:
+        short, every_lane = self._remaining < self.width, self.function.constant(True, BOOL, self.width)
+        if short.known is False:
+            return write(every_lane)
+        return self.function.choose(
+            short, lambda: write(self._first(self._remaining)), lambda: write(every_lane), rare=True
         )
 
     def _load_contiguous(self, cursor: Cursor, mask: Register) -> Register:
@@ -157,12 +166,9 @@ class Lanes:
         self.function.module.add(f"{zeros} = internal constant [{self.width} x i64] zeroinitializer, align 64")
         return pointer.renamed(self.function.define_value(f"select {inside.typed}, {pointer.typed}, ptr {zeros}"))
 
-    def _is_short(self) -> Register:
-        return self._remaining < self.width
-
-    def _mask(self) -> Register:
-        """Only for a short vector."""
-        return self.function.vector(range(self.width), I32) < self._remaining.cast(I32)
+    def _first(self, count: Register) -> Register:
+        """A mask of fewer lanes than there are."""
+        return self.function.vector(range(self.width), I32) < count.cast(I32)
 
     def _clamped(self, lane: int) -> Register:
         return self.function.minimum(self._remaining - 1, lane) if lane else self.function.constant(0, I64)

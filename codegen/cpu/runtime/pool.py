@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
+from codegen.cpu import jit
 from codegen.cpu.host import Host
 from codegen.cpu.runtime.layout import Plan, Pool, Step
 from codegen.cpu.runtime.system import (
@@ -34,9 +35,14 @@ _NULL = ("ptr", "null")
 _RECORD = PointerTo(I64)
 
 
-@cache
 def pool_address() -> int:
     """The pool's record. It is never freed, since workers wait on it until the process ends."""
+    with jit.lock:
+        return _create_pool()
+
+
+@cache
+def _create_pool() -> int:
     libc = ctypes.CDLL(None)
     record = ctypes.c_void_p()
     if libc.posix_memalign(ctypes.byref(record), ctypes.c_size_t(128), ctypes.c_size_t(8 * Pool.END)):

@@ -38,17 +38,16 @@ _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_ob
 
 def runner(plan_address: int, host: Host) -> Callable[..., int]:
     """A function that takes the plan's feeds and results, and returns a `Status`. The plan must outlive it."""
-    definition, _ = _method(host)
-    return _new_builtin(ctypes.addressof(definition), plan_address, None)
+    return _new_builtin(ctypes.addressof(_method(host)), plan_address, None)
 
 
 @cache
-def _method(host: Host) -> tuple[_MethodDefinition, jit.Code]:
+def _method(host: Host) -> _MethodDefinition:
     code = jit.load(runtime_text(host), host)
     definition = _MethodDefinition(b"run_plan", code.address, _METH_FASTCALL, None)
-    # Built-in functions read their definition as they are destroyed, which at exit may be after this cache is.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(definition))
-    return definition, code
+    # Never freed: workers run this code, and built-in functions read their definition, until the process ends.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object((definition, code)))
+    return definition
 
 
 def runtime_text(host: Host) -> str:
