@@ -79,9 +79,3 @@ class OutOfRangeError(OpError):
     """Input was read past its end."""
 
     error_code = 11
-
-
-class UnimplementedError(OpError):
-    """An op has no implementation for these arguments."""
-
-    error_code = 12

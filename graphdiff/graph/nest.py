@@ -1,0 +1,29 @@
+"""Nested lists, tuples, named tuples and dicts."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def is_nested(value: Any) -> bool:
+    return isinstance(value, list | tuple | Mapping)
+
+
+def flatten(structure: Any) -> list[Any]:
+    """The leaves, in the order in which `map_leaves` visits them."""
+    if not is_nested(structure):
+        return [structure]
+    items = structure.values() if isinstance(structure, Mapping) else structure
+    return [leaf for item in items for leaf in flatten(item)]
+
+
+def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:
+    """The same structure, with `function` applied to each leaf."""
+    kind: Any = type(structure)
+    if isinstance(structure, list | tuple):
+        items = [map_leaves(function, item) for item in structure]
+        return kind(*items) if hasattr(kind, "_fields") else kind(items)
+    if isinstance(structure, Mapping):
+        entries = {key: map_leaves(function, item) for key, item in structure.items()}
+        return kind(structure.default_factory, entries) if isinstance(structure, defaultdict) else kind(entries)
+    return function(structure)

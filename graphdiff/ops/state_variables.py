@@ -1,0 +1,269 @@
+"""Variables: tensors whose values a session keeps from one run to the next."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from codegen import ir
+from graphdiff.graph import (
+    DType,
+    Graph,
+    GraphKeys,
+    HostOp,
+    NotDifferentiable,
+    Op,
+    Operation,
+    RegisterGradient,
+    Tensor,
+    TensorLike,
+    TensorShape,
+    TensorSpec,
+    apply_op,
+    as_dims,
+    constant,
+    convert_to_tensor,
+    dtypes,
+    format_dims,
+    get_collection,
+    graph_of,
+    is_known,
+    merge_dims,
+    register_op,
+)
+from graphdiff.ops.state import group
+from graphdiff.ops.state_updates import assign, assign_add, assign_sub, variable_handle
+
+
+@register_op("VariableV2")
+class VariableV2(Op):
+    """The variable itself. It is never lowered: the session hands each consumer the value that it should see."""
+
+    stateful = True
+
+    def infer(self) -> TensorSpec:
+        if self.dtype is dtypes.string:
+            raise TypeError("a variable cannot hold strings")
+        return TensorSpec(self.dtype, as_dims(self.shape))
+
+
+@register_op("ReadVariableOp")
+class ReadVariable(Op):
+    """A variable's value after the latest write that this op waits for, or else at the start of the run."""
+
+    input_names = ("resource",)
+    widens_float16 = False
+
+    def infer(self, variable: TensorSpec) -> TensorSpec:
+        return variable
+
+    def lower(self, variable: ir.Value) -> ir.Value:
+        return variable
+
+
+@register_op("IsVariableInitialized")
+class IsVariableInitialized(HostOp):
+    """Whether a variable has a value. The session answers it."""
+
+    input_names = ("ref",)
+
+    def infer(self, variable: TensorSpec) -> TensorSpec:
+        return TensorSpec(dtypes.bool, ())
+
+
+@register_op("UninitializedNames")
+class UninitializedNames(HostOp):
+    """The names whose flags are false."""
+
+    def infer(self, names: TensorSpec, *flags: TensorSpec) -> TensorSpec:
+        return TensorSpec(dtypes.string, [None])
+
+    def compute(self, names: np.ndarray, *flags: np.ndarray) -> np.ndarray:
+        return names[~np.array(flags, bool)]
+
+
+for _type in ["VariableV2", "IsVariableInitialized", "UninitializedNames"]:
+    NotDifferentiable(_type)
+
+
+@RegisterGradient("ReadVariableOp")
+def _ReadVariableGrad(op: Operation, grad: Any) -> Any:
+    return grad
+
+
+class Variable(TensorLike):
+    """A tensor of fixed shape that each session stores, and that ops such as `assign` change.
+
+    `initial_value` is a value, a tensor or a function that gives one. Run `initializer` before reading the variable.
+    `constraint` is a function that optimizers apply after each step. `use_resource` changes nothing: there is one kind.
+    """
+
+    def __init__(
+        self,
+        initial_value: Any = None,
+        trainable: bool | None = None,
+        collections: Iterable[Any] | None = None,
+        validate_shape: bool = True,
+        *,
+        name: str | None = None,
+        dtype: Any = None,
+        constraint: Any = None,
+        use_resource: bool | None = None,
+        shape: Any = None,
+    ) -> None:
+        if initial_value is None:
+            raise ValueError("a variable needs an initial_value")
+        if isinstance(collections, str):
+            raise ValueError(f"collections must be a list of names, not {collections!r}")
+        if constraint is not None and not callable(constraint):
+            raise ValueError(f"constraint must be a function, not {constraint!r}")
+        self.trainable, self.constraint = trainable is None or bool(trainable), constraint
+        graph = graph_of([initial_value])
+        with graph.as_default(), graph.control_dependencies(None), graph.name_scope(name or "Variable") as scope:
+            value = initial_value() if callable(initial_value) else initial_value
+            self.initial_value = convert_to_tensor(value, dtype, "initial_value")
+            dims = merge_dims(self.initial_value.spec.shape, as_dims(shape))
+            if not is_known(dims):
+                refused = "" if validate_shape else ", even with validate_shape=False"
+                raise ValueError(f"variable '{scope[:-1]}' needs a fully known shape{refused}, not {format_dims(dims)}")
+            self.handle = apply_op("VariableV2", name=scope, dtype=self.initial_value.dtype, shape=TensorShape(dims))
+            self.initializer = assign(self.handle, self.initial_value).op
+            graph._initializers.add(self.initializer)
+            self._snapshot = apply_op("ReadVariableOp", [self.handle], "read")
+        keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
+        graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
+
+    @property
+    def op(self) -> Operation:
+        """The op that stands for the variable."""
+        return self.handle.op
+
+    @property
+    def name(self) -> str:
+        """A name such as `layer/weights:0`."""
+        return self.handle.name
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self.handle.dtype
+
+    @property
+    def graph(self) -> Graph:
+        """The graph that holds the variable."""
+        return self.handle.graph
+
+    @property
+    def device(self) -> str:
+        """The device that was asked for, or an empty string."""
+        return self.handle.device
+
+    @property
+    def shape(self) -> TensorShape:
+        """The shape, which is fully known."""
+        return self.handle.shape
+
+    def get_shape(self) -> TensorShape:
+        """The same as `shape`."""
+        return self.shape
+
+    def set_shape(self, shape: Any) -> None:
+        """Raise `ValueError` unless the variable has this shape."""
+        self.handle.set_shape(shape)
+
+    def value(self) -> Tensor:
+        """The tensor that ops see: a new read under control dependencies, and otherwise one shared read."""
+        return self.read_value() if self.graph._scopes.controls else self._snapshot
+
+    def read_value(self) -> Tensor:
+        """A new read, which sees the writes that the current control dependencies wait for."""
+        return apply_op("ReadVariableOp", [self.handle], "read")
+
+    def initialized_value(self) -> Tensor:
+        """The value for another variable's `initial_value` to use."""
+        return self._snapshot
+
+    def assign(self, value: Any, use_locking: bool = False, name: str | None = None, read_value: bool = True) -> Any:
+        """Set the variable. Gives the new value, or only the op if `read_value` is false."""
+        return _value_or_op(assign(self, value, name=name), read_value)
+
+    def assign_add(
+        self, delta: Any, use_locking: bool = False, name: str | None = None, read_value: bool = True
+    ) -> Any:
+        """Add to the variable. Gives the new value, or only the op if `read_value` is false."""
+        return _value_or_op(assign_add(self, delta, name=name), read_value)
+
+    def assign_sub(
+        self, delta: Any, use_locking: bool = False, name: str | None = None, read_value: bool = True
+    ) -> Any:
+        """Subtract from the variable. Gives the new value, or only the op if `read_value` is false."""
+        return _value_or_op(assign_sub(self, delta, name=name), read_value)
+
+    def eval(self, session: Any = None) -> Any:
+        """The variable's value in `session`, or in the default session."""
+        return self.handle.eval(session=session)
+
+    def load(self, value: Any, session: Any = None) -> None:
+        """Set the variable in a session, without adding to the graph."""
+        self.initializer.run({self.initial_value: value}, session)
+
+    def _as_tensor(self) -> Tensor:
+        return self.value()
+
+    def _as_graph_element(self) -> Tensor:
+        return self.handle
+
+    def __iter__(self) -> Any:
+        return iter(self.value())
+
+    def __repr__(self) -> str:
+        return f"<tf.Variable '{self.name}' shape={self.shape} dtype={self.dtype.name}>"
+
+
+def _value_or_op(written: Tensor, read_value: bool) -> Tensor | Operation:
+    return written if read_value else written.op
+
+
+def global_variables(scope: str | None = None) -> list[Variable]:
+    """The variables in `GraphKeys.GLOBAL_VARIABLES`, where they go by default."""
+    return get_collection(GraphKeys.GLOBAL_VARIABLES, scope)
+
+
+def local_variables(scope: str | None = None) -> list[Variable]:
+    """The variables in `GraphKeys.LOCAL_VARIABLES`."""
+    return get_collection(GraphKeys.LOCAL_VARIABLES, scope)
+
+
+def trainable_variables(scope: str | None = None) -> list[Variable]:
+    """The variables that optimizers train by default."""
+    return get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
+
+
+def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> Operation:
+    """An op that gives these variables their initial values."""
+    return group([variable.initializer for variable in var_list], name=name)
+
+
+def global_variables_initializer() -> Operation:
+    """An op that initialises the global variables that exist now."""
+    return variables_initializer(global_variables())
+
+
+def local_variables_initializer() -> Operation:
+    """An op that initialises the local variables that exist now."""
+    return variables_initializer(local_variables())
+
+
+def is_variable_initialized(variable: Variable) -> Tensor:
+    """Whether the variable has a value, as a scalar bool."""
+    return apply_op("IsVariableInitialized", [variable_handle(variable)])
+
+
+def report_uninitialized_variables(
+    var_list: Iterable[Variable] | None = None, name: str = "report_uninitialized_variables"
+) -> Tensor:
+    """The names of the variables that have no value, among `var_list` or all global and local ones."""
+    variables = global_variables() + local_variables() if var_list is None else list(var_list)
+    with graph_of(variables).as_default():
+        names = constant([variable.op.name for variable in variables], dtypes.string)
+        return apply_op("UninitializedNames", [names, *map(is_variable_initialized, variables)], name)

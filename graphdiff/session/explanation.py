@@ -1,0 +1,95 @@
+"""What a run becomes, as text."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from codegen import ir
+from codegen.backend import Listing
+from graphdiff.graph.errors import InvalidArgumentError
+from graphdiff.session.lowering import lower_stage
+from graphdiff.session.plan import Plan
+from graphdiff.session.steps import NativeStep
+from graphdiff.session.store import Store
+
+
+class Explanation:
+    """Prints as a summary of a plan, and holds the text of its stages at each level of the compiler."""
+
+    def __init__(self, summary: str, listings: Sequence[Listing], is_ptx: bool) -> None:
+        self._summary, self._listings, self._is_ptx = summary, listings, is_ptx
+
+    @cached_property
+    def ir(self) -> str:
+        """The optimised primitive IR."""
+        return "\n".join(listing.ir for listing in self._listings)
+
+    @cached_property
+    def llvm(self) -> str:
+        """The LLVM IR."""
+        return "\n".join(listing.llvm for listing in self._listings)
+
+    @cached_property
+    def asm(self) -> str:
+        """The host's assembly, or the PTX of a plan for a GPU."""
+        return "\n".join(listing.asm for listing in self._listings)
+
+    @property
+    def ptx(self) -> str:
+        """The PTX of a plan for a GPU."""
+        if not self._is_ptx:
+            raise AttributeError('a plan for the CPU has no PTX; pass a target, as in explain(..., target="sm_90")')
+        return self.asm
+
+    def __repr__(self) -> str:
+        return self._summary
+
+
+def explain_plan(plan: Plan, feeds: Sequence[np.ndarray], store: Store, target: str | None) -> Explanation:
+    """Stages before the last are run without their writes, since later shapes may depend on what they compute."""
+    list_program = _lister(plan, target)
+    stages = [step for step in plan.steps if isinstance(step, NativeStep)]
+    listings: dict[NativeStep, Listing] = {}
+
+    def explain_stage(step: NativeStep, inputs: list[np.ndarray], specialised: list[np.ndarray]) -> list[np.ndarray]:
+        program, owners = lower_stage(step.stage, [x.shape for x in inputs], specialised)
+        listings[step] = list_program(program)
+        if step is stages[-1]:
+            return []
+        store.require_initialized(variable.op for variable in step.stage.reads)
+        store.bring(owners, plan.place)
+        state = [store.storage(owner, plan.place) for owner in owners]
+        return plan.place.backend.compile(replace(program, writes={}), state)(*inputs)
+
+    try:
+        plan.walk(feeds, explain_stage, plan.steps[: plan.steps.index(stages[-1]) + 1] if stages else [])
+    except ir.CheckFailed as failure:
+        raise InvalidArgumentError.at(failure.origin, failure.message) from None
+
+    hosts = len(plan.steps) - len(stages)
+    counts = [_count(len(plan.ops), "op"), _count(len(stages), "native stage"), _count(hosts, "host step")]
+    lines = [f"Plan for {target or plan.place.name}: {', '.join(counts)}"]
+    for step in plan.steps:
+        if isinstance(step, NativeStep):
+            lines.append(f"Stage {stages.index(step) + 1}: {_count(len(step.stage.nodes), 'op')}")
+            lines += [f"  {line}" for line in listings[step].summary.splitlines()]
+        else:
+            lines.append(f"Host step: {step.op} at {step.op.source}")
+    return Explanation("\n".join(lines), list(listings.values()), target is not None or plan.place.kind == "GPU")
+
+
+def _lister(plan: Plan, target: str | None) -> Callable[[ir.Program], Listing]:
+    if target is None:
+        return plan.place.backend.explain
+    if not isinstance(target, str) or not re.fullmatch(r"sm_\d+[a-z]?", target):
+        raise ValueError(f'target must name a GPU architecture, such as "sm_90", not {target!r}')
+    from codegen.ptx.backend import explain
+
+    return partial(explain, architecture=target)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,138 @@
+"""What one set of fetches and feeds takes to run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen import ir
+from codegen.backend import OutOfMemory
+from graphdiff.graph import Operation, Tensor, dtypes
+from graphdiff.graph.errors import InvalidArgumentError, ResourceExhaustedError
+from graphdiff.session.feeds import as_feed, check_shape
+from graphdiff.session.partition import Stage, partition, runs_on_host
+from graphdiff.session.placement import Placer
+from graphdiff.session.pruning import Fed, Node, Source, is_variable, prune, tensor_of
+from graphdiff.session.steps import NativeStep, run_on_host
+from graphdiff.session.store import Store
+
+StageRunner = Callable[[NativeStep, list[np.ndarray], list[np.ndarray]], list[np.ndarray]]
+
+
+class Plan:
+    def __init__(
+        self, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor], placer: Placer, store: Store
+    ) -> None:
+        tensors = list(dict.fromkeys(x for x in fetches if isinstance(x, Tensor)))
+        pruned = prune(tensors, [x for x in fetches if isinstance(x, Operation)], set(feeds))
+        self.ops = [node.op for node in pruned.nodes]
+        self.place = placer.place([op for op in self.ops if not runs_on_host(op)])
+        self.steps = [
+            NativeStep(step, self.place, store) if isinstance(step, Stage) else step
+            for step in partition(pruned, feeds)
+        ]
+        self._store, self._feeds, self._results = store, feeds, pruned.fetches
+        self._feed_dtypes = [None if x.dtype is dtypes.string else x.dtype.numpy for x in feeds]
+
+        self._only_step = self._find_only_step()
+        if self._only_step is not None:
+            self._results = self._only_step.stage.outputs
+        self._last_shapes: list[ir.Shape] | None = None
+        self._last_executable: Any = None
+        places = {source: index for index, source in enumerate(self._results)}
+        sources: dict[Any, Source] = dict(zip(tensors, pruned.fetches, strict=True))
+        self._layout = [places[sources[x]] if x in sources else None for x in fetches]
+
+    def _find_only_step(self) -> NativeStep | None:
+        """The step that takes the feeds as they are and gives every result, if that is the whole plan."""
+        if len(self.steps) != 1 or not isinstance(self.steps[0], NativeStep):
+            return None
+        stage = self.steps[0].stage
+        direct = stage.inputs == [Fed(x) for x in self._feeds] and set(self._results) <= set(stage.outputs)
+        return self.steps[0] if direct and not stage.specialised else None
+
+    def run(self, values: Iterable[Any]) -> list[Any]:
+        """A result for each fetch. Every line here counts towards the cost of a small run."""
+        arrays, shapes = [], []
+        for value, dtype, tensor in zip(values, self._feed_dtypes, self._feeds):  # noqa: B905
+            if type(value) is not np.ndarray or value.dtype is not dtype or not value.flags.carray:
+                value = as_feed(tensor, value)
+            arrays.append(value)
+            shapes.append(value.shape)
+        step = self._only_step
+        try:
+            if step is not None and shapes == self._last_shapes and step.settled_epoch == self._store.epoch:
+                results = self._last_executable(*arrays)
+            else:
+                results = self._run_checked(arrays, shapes)
+        except ir.CheckFailed as failure:
+            raise InvalidArgumentError.at(failure.origin, failure.message) from None
+        except (OutOfMemory, MemoryError) as error:
+            raise ResourceExhaustedError(None, None, f"{self.place.name} is out of memory: {error}") from None
+        fetched: list[Any] = []
+        for index in self._layout:
+            if index is None:
+                fetched.append(None)
+            else:
+                result = results[index]
+                fetched.append(result if result.ndim else result[()])
+        return fetched
+
+    def _run_checked(self, arrays: list[np.ndarray], shapes: list[ir.Shape]) -> list[np.ndarray]:
+        step = self._only_step
+        if step is None:
+            values = self.walk(arrays, NativeStep.run, self.steps)
+            return [values.owned(source) for source in self._results]
+        self._check_shapes(arrays)
+        self._last_shapes = None
+        results = step.run(arrays)
+        self._last_executable = step.executable(tuple(shapes))
+        self._last_shapes = shapes
+        return results
+
+    def release(self) -> None:
+        """Drop the compiled code and its memory."""
+        self._last_shapes = self._last_executable = None
+        for step in self.steps:
+            if isinstance(step, NativeStep):
+                step.executable.cache_clear()
+
+    def _check_shapes(self, arrays: Sequence[np.ndarray]) -> None:
+        for tensor, array in zip(self._feeds, arrays, strict=True):
+            check_shape(tensor, array.shape)
+
+    def walk(
+        self, arrays: Sequence[np.ndarray], run_stage: StageRunner, steps: Sequence[NativeStep | Node]
+    ) -> "_Values":
+        """Go through some of the steps, with `run_stage` for the native ones."""
+        self._check_shapes(arrays)
+        values = _Values(self._store, zip(map(Fed, self._feeds), arrays, strict=True))
+        for step in steps:
+            if isinstance(step, NativeStep):
+                stage = step.stage
+                results = run_stage(step, [values[x] for x in stage.inputs], [values[x] for x in stage.specialised])
+                values.update(zip(stage.outputs, results, strict=False))
+            else:
+                values.update(zip(step.op.outputs, self._run_host_step(step, values), strict=True))
+        return values
+
+    def _run_host_step(self, node: Node, values: "_Values") -> list[np.ndarray]:
+        if node.op.type == "IsVariableInitialized":
+            (source,) = node.inputs
+            return [np.array(not is_variable(source) or self._store.is_initialized(tensor_of(source).op))]
+        return run_on_host(node.op, [values[source] for source in node.inputs])
+
+
+class _Values(dict[Source, np.ndarray]):
+    """The arrays that pass between steps. Constants and variables are looked up when they are asked for."""
+
+    def __init__(self, store: Store, feeds: Iterable[tuple[Source, np.ndarray]]) -> None:
+        super().__init__(feeds)
+        self._store = store
+
+    def __missing__(self, source: Tensor) -> np.ndarray:
+        return self._store.read(source.op) if is_variable(source) else source.op.attrs["value"]
+
+    def owned(self, source: Source) -> np.ndarray:
+        """An array that the user may keep and change."""
+        return self[source].copy() if isinstance(source, Fed) or source.op.type == "Const" else self[source]

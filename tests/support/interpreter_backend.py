@@ -1,0 +1,42 @@
+"""A back end on the NumPy interpreter, as a reference for tests."""
+
+import numpy as np
+
+from codegen import ir
+from codegen.backend import Listing
+
+
+class ArrayStorage:
+    def __init__(self, dtype, shape):
+        self.dtype, self.shape, self.array = dtype, shape, np.zeros(shape, dtype)
+
+    def read(self):
+        return self.array.copy()
+
+    def write(self, array):
+        self.array = np.array(array)
+
+
+class InterpreterBackend:
+    def __init__(self):
+        self.programs = []
+
+    def allocate(self, dtype, shape):
+        return ArrayStorage(dtype, shape)
+
+    def compile(self, program, state):
+        self.programs.append(program)
+
+        def run(*feeds):
+            assert [(x.dtype, x.shape) for x in feeds] == [(x.dtype, x.shape) for x in program.feeds]
+            assert all(x.flags.c_contiguous and x.flags.aligned for x in feeds)
+            results, new_state = ir.interpret(program, feeds, [storage.array for storage in state])
+            for storage, array in zip(state, new_state, strict=True):
+                storage.write(array)
+            return [np.array(result, order="C") for result in results]
+
+        return run
+
+    def explain(self, program):
+        text = "\n".join(map(repr, ir.topological_order(program.roots)))
+        return Listing("interpreted", text, "", "")
