@@ -1,0 +1,156 @@
+"""From a contraction to tasks: lays out the scratch, and fills the driver's table."""
+
+import math
+from collections.abc import Sequence
+
+from codegen.cpu.host import Host
+from codegen.cpu.products.cuts import Cut, cut_product
+from codegen.cpu.products.driver import Course, Layout, driver
+from codegen.cpu.products.epilogue import epilogue
+from codegen.cpu.products.methods import Method, Packing, choose_method
+from codegen.cpu.products.microkernels import inner_products, outer_products
+from codegen.cpu.products.packing import Source, copy_block, transpose
+from codegen.cpu.products.product import Operand, Product
+from codegen.cpu.products.routines import CACHE_LINE, round_up
+from codegen.cpu.products.walks import Ranks, walk_arguments
+from codegen.cpu.reductions import emit_reduction
+from codegen.cpu.routines import ceil_div
+from codegen.cpu.task import Address, Argument, Routine, Task
+from codegen.kernels import Access, Affine, Buffer, Contraction
+
+Walk = tuple[Routine, list[Argument]]
+COPY_VECTORS = 2
+"""How many vectors a copy of long runs moves at a time."""
+
+
+def emit_contraction(kernel: Contraction, host: Host) -> list[Task]:
+    return emit_method(choose_method(Product.of(kernel), host), host)
+
+
+def emit_method(method: Method, host: Host) -> list[Task]:
+    product, cut = method.product, cut_product(method, host)
+    # Totals can go straight to memory only if that has room for whole panels.
+    stored_columns = cut.columns if method.inner else round_up(cut.columns, method.panel(host))
+    if cut.parts == 1:
+        store = product.plain_store if stored_columns == cut.columns else None
+        result = (
+            None if store is None else [Address(store.buffer, store.position.offset), *store.position.strides[:-1], 0]
+        )
+        return [_multiply(method, cut, result, host)]
+
+    left, right = product.left, product.right
+    part_size = math.prod(left.batch) * cut.rows * stored_columns
+    partial = Buffer("temporary", product.dtype, cut.parts * part_size)
+    batch_strides = _strides(left.batch, cut.rows * stored_columns)
+    strides = (*batch_strides, *_strides(left.lines, stored_columns), *_strides(right.lines, 1), part_size)
+    multiply = _multiply(method, cut, [Address(partial), *batch_strides, stored_columns, part_size], host)
+    return [multiply, *emit_reduction(product.sum_of_parts(Access(partial, Affine(0, strides)), cut.parts), host)]
+
+
+def _multiply(method: Method, cut: Cut, result: Sequence[Argument] | None, host: Host) -> Task:
+    """`result` is the address and strides of the totals, if they need no epilogue."""
+    product, dtype = method.product, method.product.dtype
+    batch = product.left.batch
+    layout, scratch_size = _lay_out(method, cut, host, keeps_totals=result is None)
+    transposes = method.right is Packing.ALONG_DEPTH and not method.inner
+
+    arguments: list[Argument] = [*cut, *layout, *batch[1:], *_matrix(product.left), *_matrix(product.right)]
+    arguments += result or [0] * (len(batch) + 3)
+    arguments.append((inner_products if method.inner else outer_products)(host, dtype, method.block))
+    arguments.append(transpose(host, dtype) if transposes else 0)
+    walks = [_copy_left(method, host), _copy_right(method, cut, host), None if result else epilogue(product, host)]
+    tables: list[Argument] = []
+    first_table = len(arguments) + 2 * len(walks)
+    for walk in walks:
+        arguments += [walk[0] if walk else 0, first_table + len(tables)]
+        tables += walk[1] if walk else []
+
+    course = Course(dtype, len(batch), method.inner, method.panel(host), method.left, method.right, result is not None)
+    chunks = ceil_div(cut.units, cut.units_in_chunk)
+    return Task(driver(host, course), arguments + tables, chunks, chunks > 1, scratch_size * dtype.itemsize)
+
+
+def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[Layout, int]:
+    """The layout, and how many elements it takes."""
+    left, right, dtype = method.product.left, method.product.right, method.product.dtype
+    line, height, panel = CACHE_LINE // dtype.itemsize, method.block.height, method.panel(host)
+    spill = COPY_VECTORS * host.lanes(dtype)
+
+    def stride(count: int) -> int:
+        # An odd number of cache lines spreads a block over all the cache's sets.
+        return (ceil_div(count, line) | 1) * line
+
+    depth_line = stride(cut.depth_block + spill)
+    if method.left is Packing.NONE:
+        left_strides, left_size = (left.line_stride, left.depth_stride, height * left.line_stride), 0
+    elif method.left is Packing.ALONG_DEPTH:
+        left_strides, left_size = (depth_line, 1, height * depth_line), cut.strip * depth_line
+    elif len(left.lines) == 1:
+        left_panel = stride(height * cut.depth_block + spill)
+        left_strides, left_size = (1, height, left_panel), ceil_div(cut.strip, height) * left_panel
+    else:
+        left_strides, left_size = (1, stride(cut.strip + spill), height), cut.depth_block * stride(cut.strip + spill)
+
+    staging_size = 0
+    if method.inner:
+        right_strides, right_size = (depth_line, 0), cut.column_block * depth_line * (method.right is not Packing.NONE)
+    elif method.right is Packing.ALONG_LINES and len(right.lines) > 1:
+        right_line = stride(cut.column_block + panel)
+        right_strides, right_size = (right_line, panel), cut.depth_block * right_line
+    else:
+        right_panel = stride(cut.depth_block * panel)
+        panels = 1 if method.right is Packing.NONE else cut.column_block // panel
+        right_strides, right_size = (panel, right_panel), panels * right_panel
+        staging_size = panel * depth_line * (method.right is Packing.ALONG_DEPTH)
+
+    totals_row = stride(cut.column_block + spill)
+    accumulates = cut.depth_block < cut.depth
+    totals_size = (cut.row_block if accumulates else cut.strip) * totals_row * keeps_totals
+    staging, totals = left_size + right_size, left_size + right_size + staging_size
+    places = staging, depth_line, totals, totals_row, totals_row * accumulates
+    return Layout(0, *left_strides, left_size, *right_strides, *places), totals + totals_size
+
+
+def _copy_left(method: Method, host: Host) -> Walk | None:
+    left = method.product.left
+    if method.left is Packing.ALONG_LINES:
+        width = method.block.height if len(left.lines) == 1 else _run_width(left, left.lines[-1], host)
+        return _copy_along_lines(left, width, len(left.lines) == 1, host)
+    return None if method.left is Packing.NONE else _copy_along_depth(left, host)
+
+
+def _copy_right(method: Method, cut: Cut, host: Host) -> Walk | None:
+    right, panel = method.product.right, method.panel(host)
+    if method.right is Packing.ALONG_DEPTH:
+        return _copy_along_depth(right, host)
+    if method.right is Packing.NONE and (method.inner or cut.columns % panel == 0):
+        return None
+    return _copy_along_lines(right, panel, len(right.lines) == 1, host)
+
+
+def _copy_along_depth(operand: Operand, host: Host) -> Walk:
+    groups = operand.batch, operand.lines, operand.depth
+    source = Source.of(operand.access, Ranks(*map(len, groups)))
+    routine = copy_block(host, operand.dtype, source, _run_width(operand, operand.depth[-1], host), False)
+    return routine, walk_arguments(groups, [operand.access])
+
+
+def _copy_along_lines(operand: Operand, width: int, in_panels: bool, host: Host) -> Walk:
+    groups, access = (operand.batch, operand.depth, operand.lines), operand.depth_first
+    routine = copy_block(host, operand.dtype, Source.of(access, Ranks(*map(len, groups))), width, in_panels)
+    return routine, walk_arguments(groups, [access])
+
+
+def _run_width(operand: Operand, run: int, host: Host) -> int:
+    lanes = host.lanes(operand.dtype)
+    return lanes if run <= lanes else COPY_VECTORS * lanes
+
+
+def _matrix(operand: Operand) -> list[Argument]:
+    buffer, position, _ = operand.access
+    batch_strides = position.strides[: len(operand.batch)]
+    return [Address(buffer, position.offset), *batch_strides, operand.line_stride, operand.depth_stride]
+
+
+def _strides(extents: Sequence[int], last: int) -> list[int]:
+    return [last * math.prod(extents[axis + 1 :]) for axis in range(len(extents))]

@@ -1,0 +1,104 @@
+"""Chooses how to multiply: which operand is on the left, which way vectors run, and what is packed."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+from codegen.cpu.host import Host
+from codegen.cpu.products.blocks import MOST_POINTERS, Block, tallest_block
+from codegen.cpu.products.packing import is_contiguous
+from codegen.cpu.products.product import Operand, Product
+from codegen.cpu.routines import ceil_div
+
+FEW_ROWS = 4
+"""Up to here a block has exactly the product's rows. Beyond, their number seldom changes any routine."""
+MOST_ROWS_UNPACKED = 16
+"""So few rows cannot repay a copy of the right operand."""
+MOST_UNPACKED_STRIDE = 512
+"""In bytes. Lines that are further apart would crowd a few sets of the cache."""
+
+
+class Packing(Enum):
+    NONE = auto()
+    ALONG_DEPTH = auto()
+    ALONG_LINES = auto()
+
+
+class Method(NamedTuple):
+    product: Product
+    inner: bool
+    """Whether vectors run along depth. If not, they run along columns."""
+    block: Block
+    left: Packing
+    right: Packing
+
+    def panel(self, host: Host) -> int:
+        """How many columns a block has."""
+        return self.block.width * (1 if self.inner else host.lanes(self.product.dtype))
+
+
+def choose_method(product: Product, host: Host) -> Method:
+    return min(possible_methods(product, host), key=lambda method: _cycles(method, host))
+
+
+def possible_methods(product: Product, host: Host) -> list[Method]:
+    return [method for each in (product, product.transposed()) for method in _methods(each, host)]
+
+
+def _methods(product: Product, host: Host) -> Iterator[Method]:
+    left, right, rows = product.left, product.right, product.left.count
+    size, lanes = product.dtype.itemsize, host.lanes(product.dtype)
+    tallest = rows if rows <= FEW_ROWS else MOST_POINTERS
+
+    compact = abs(right.depth_stride) * size <= MOST_UNPACKED_STRIDE
+    right_stays = right.is_matrix and right.line_stride == 1 and (compact or rows <= MOST_ROWS_UNPACKED)
+    left_stays = left.is_matrix and (abs(left.depth_stride) * size <= MOST_UNPACKED_STRIDE or right.count <= lanes)
+    for width in (2, 3, 4, 1):
+        block = tallest_block(host, width, tallest)
+        if block.height >= min(rows, FEW_ROWS) or rows <= FEW_ROWS:
+            yield Method(product, False, block, _packing(left, left_stays, host), _packing(right, right_stays, host))
+
+    width = min(right.count, 4 if rows == 1 or host.registers > 16 else 3)
+    packings = [Packing.NONE if x.is_matrix and x.depth_stride == 1 else Packing.ALONG_DEPTH for x in (left, right)]
+    yield Method(product, True, tallest_block(host, width, min(rows, FEW_ROWS)), *packings)
+
+
+def _packing(operand: Operand, stays: bool, host: Host) -> Packing:
+    if stays:
+        return Packing.NONE
+    return min(Packing.ALONG_LINES, Packing.ALONG_DEPTH, key=lambda packing: _copy_cycles(operand, packing, host))
+
+
+def _cycles(method: Method, host: Host) -> float:
+    """A rough time for one matrix of the batch."""
+    product, block, lanes = method.product, method.block, host.lanes(method.product.dtype)
+    _, rows, columns, depth = product.extents
+    # A large batch counts as a multiple of any height, so that its size does not change the choice.
+    heights = ceil_div(rows, block.height) if rows < 48 else rows / block.height
+    blocks = heights * ceil_div(columns, method.panel(host))
+    accumulators = block.height * block.width
+    if method.inner:
+        multiplying = blocks * (ceil_div(depth, lanes) * block.cycles + 4 * accumulators + 20)
+    else:
+        multiplying = blocks * (depth * block.cycles + accumulators + 10)
+
+    copying = _copy_cycles(product.left, method.left, host) * rows * depth
+    copying += _copy_cycles(product.right, method.right, host) * columns * depth
+    if method.right is Packing.ALONG_DEPTH and not method.inner:
+        copying += 2 * columns * depth / lanes
+
+    run = product.right.lines[-1]
+    strided = sum(x.position.strides[-1] not in (0, 1) for x in product.finish.loads + product.finish.stores)
+    per_vector = 1 + len(product.finish.body.instructions) / 2 + strided * 2 * min(run, lanes)
+    finishing = rows * columns / run * (ceil_div(run, lanes) * per_vector + (12 if run % lanes else 2))
+    return multiplying + copying + finishing
+
+
+def _copy_cycles(operand: Operand, packing: Packing, host: Host) -> float:
+    """For one element."""
+    if packing is Packing.NONE:
+        return 0
+    along_depth = packing is Packing.ALONG_DEPTH
+    access, run = (operand.access, operand.depth[-1]) if along_depth else (operand.depth_first, operand.lines[-1])
+    steps = ceil_div(run, host.lanes(operand.dtype)) if is_contiguous(access) else 1.5 * run
+    return (4 + 2 * steps) / run

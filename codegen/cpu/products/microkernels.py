@@ -1,0 +1,90 @@
+"""The two routines that multiply. Their text depends on no extent, so all products share a few of them.
+
+Both take `(left, left's row, depth and panel strides, right, right's line and panel strides, totals, their row
+stride, rows, columns, depth, whether to add to the totals)`. Past the last row they repeat it, and store it again.
+"""
+
+from functools import cache
+
+import numpy as np
+
+from codegen.cpu.host import Host
+from codegen.cpu.products.blocks import Block, first_lanes, multiply_add, sum_lanes, zeros
+from codegen.cpu.products.routines import CACHE_LINE, begin, end, prefetch
+from codegen.cpu.task import Routine
+from codegen.llvm.builder import I64, Function, PointerTo, Register
+
+
+def _begin(host: Host, dtype: np.dtype) -> Function:
+    data = PointerTo(dtype)
+    return begin(host, [data, I64, I64, I64, data, I64, I64, data, I64, I64, I64, I64, I64])
+
+
+@cache
+def outer_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
+    """Vectors run along columns. `right` is `[panel][depth][column]`, and both it and the totals have whole panels."""
+    function, lanes = _begin(host, dtype), host.lanes(dtype)
+    left, left_row, left_depth, left_panel, right, right_depth, right_panel = function.parameters[:7]
+    totals, totals_row, rows, columns, depth, adds = function.parameters[7:]
+    offsets = range(0, block.width * lanes, lanes)
+    with function.loop(0, rows, block.height, carried=[left]) as down:
+        below = [function.minimum(i, rows - 1 - down.index) if i else 0 for i in range(block.height)]
+        lines = [down.carried[0] + left_row * i for i in below]
+        total_lines = [totals + (down.index + i) * totals_row for i in below]
+        with function.loop(0, columns, block.width * lanes, carried=[right]) as across:
+            corners = [line + across.index for line in total_lines]
+            for corner in corners:
+                for offset in range(0, block.width * lanes, CACHE_LINE // dtype.itemsize):
+                    prefetch(corner + offset)
+            start = zeros(function, block.height * block.width, dtype, lanes)
+            with function.loop(0, depth, carried=[across.carried[0], function.constant(0), *start]) as inward:
+                panel, position, *sums = inward.carried
+                vectors = [(panel + offset).load(lanes) for offset in offsets]
+                sums = multiply_add(sums, [line + position for line in lines], vectors)
+                inward.next = [panel + right_depth, position + left_depth, *sums]
+            targets = [corner + offset for corner in corners for offset in offsets]
+            sums = inward.results[2:]
+            # Every load comes before the first store, since a repeated row has the same target.
+            sums = function.choose(
+                adds != 0, lambda: [x + at.load(lanes) for x, at in zip(sums, targets, strict=True)], lambda: sums
+            )
+            for target, total in zip(targets, sums, strict=True):
+                target.store(total)
+            across.next = [across.carried[0] + right_panel]
+        down.next = [down.carried[0] + left_panel]
+    return end(function, f"outer products {block.height}x{block.width} {dtype}")
+
+
+@cache
+def inner_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
+    """Vectors run along depth, where both operands are contiguous. `right` is `[column][depth]`."""
+    function, lanes = _begin(host, dtype), host.lanes(dtype)
+    left, left_row, _, _, right, right_column, _, totals, totals_row, rows, columns, depth, adds = function.parameters
+    whole = depth & -lanes
+    with function.loop(0, columns, block.width) as across, function.loop(0, rows, block.height) as down:
+        own_rows = [function.minimum(down.index + i, rows - 1) for i in range(block.height)]
+        own_columns = [function.minimum(across.index + j, columns - 1) for j in range(block.width)]
+        left_lines = [left + row * left_row for row in own_rows]
+        right_lines = [right + column * right_column for column in own_columns]
+
+        def step(sums: list[Register], position: Register, mask: Register | None) -> list[Register]:
+            vectors = [(line + position).load(lanes, mask=mask) for line in right_lines]
+            return multiply_add(sums, [line + position for line in left_lines], vectors, lanes, mask)
+
+        with function.loop(0, whole, lanes, zeros(function, block.height * block.width, dtype, lanes)) as inward:
+            inward.next = step(inward.carried, inward.index, None)
+        sums = function.choose(
+            whole < depth,
+            lambda: step(inward.results, whole, first_lanes(function, depth - whole, lanes)),
+            lambda: inward.results,
+        )
+        summed = [sum_lanes(sums[i : i + lanes]) for i in range(0, len(sums), lanes)]
+        scalars = [summed[i // lanes].extract(i % lanes) for i in range(len(sums))]
+        lines = [totals + row * totals_row for row in own_rows]
+        targets = [line + column for line in lines for column in own_columns]
+        scalars = function.choose(
+            adds != 0, lambda: [x + at.load() for x, at in zip(scalars, targets, strict=True)], lambda: scalars
+        )
+        for target, total in zip(targets, scalars, strict=True):
+            target.store(total)
+    return end(function, f"inner products {block.height}x{block.width} {dtype}")
