@@ -42,7 +42,9 @@ def _shift(direction: np.ufunc) -> Callable[..., np.ndarray]:
 
 
 def _complex(real: np.ndarray, imag: np.ndarray) -> np.ndarray:
-    return np.stack([real, imag], -1).view(np.result_type(real, np.complex64))[..., 0]
+    result = np.empty(real.shape, np.result_type(real, np.complex64))
+    result.real, result.imag = real, imag
+    return result
 
 
 def _random_bits(key: np.ndarray, counter: np.ndarray) -> np.ndarray:
