@@ -14,9 +14,10 @@ from codegen.cpu.memory import HostStorage
 from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter
 from codegen.cpu.plan import LinkedPlan, Work
 from codegen.cpu.products import emit_contraction
+from codegen.cpu.rows import emit_region, tuning
 from codegen.cpu.task import Task
 from codegen.ir import Program, Shape
-from codegen.kernels import Contraction, Kernel, Map, Reduction, RowRegion, Scan, Scatter, Schedule, Tuning
+from codegen.kernels import Contraction, Kernel, Map, Reduction, RowRegion, Scan, Scatter, Schedule
 from codegen.passes.pipeline import schedule
 
 _MOST_THREADS = 1024
@@ -35,14 +36,14 @@ class CpuBackend:
         return HostStorage(dtype, shape)
 
     def compile(self, program: Program, state: Sequence[Storage]) -> Executable:
-        scheduled = schedule(program, Tuning(widest_row_product=0))
+        scheduled = schedule(program, tuning(self.host))
         work = emit_schedule(scheduled, self.host)
         arrays = (cast(HostStorage, storage).array for storage in state)
         work.bound = dict(zip(scheduled.state, arrays, strict=True))
         return CpuExecutable(scheduled.program, LinkedPlan(work, self.host, self.threads))
 
     def explain(self, program: Program) -> Listing:
-        scheduled = schedule(program, Tuning(widest_row_product=0))
+        scheduled = schedule(program, tuning(self.host))
         return listing(scheduled, emit_schedule(scheduled, self.host), self.host, self.threads)
 
 
@@ -65,4 +66,4 @@ def emit_kernel(kernel: Kernel, host: Host) -> list[Task]:
         case Contraction():
             return emit_contraction(kernel, host)
         case RowRegion():
-            raise NotImplementedError
+            return emit_region(kernel, host)

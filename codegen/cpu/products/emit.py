@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from codegen.cpu.host import Host
+from codegen.cpu.nests import emit_reduction
 from codegen.cpu.products.cuts import Cut, cut_product
 from codegen.cpu.products.driver import Course, Layout, driver
 from codegen.cpu.products.epilogue import epilogue
@@ -13,7 +14,6 @@ from codegen.cpu.products.packing import Source, copy_block, transpose
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.products.routines import CACHE_LINE, round_up
 from codegen.cpu.products.walks import Ranks, walk_arguments
-from codegen.cpu.reductions import emit_reduction
 from codegen.cpu.routines import ceil_div
 from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.kernels import Access, Affine, Buffer, Contraction
