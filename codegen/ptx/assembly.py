@@ -3,20 +3,18 @@
 An error in LLVM's NVPTX target ends the process, so `parse` first refuses what that target is not known to lower.
 """
 
-import os
 import re
-import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import llvmlite
 import llvmlite.binding as llvm
 
 from codegen.cache import cached
+from codegen.llvm import binding
 from codegen.ptx.device import MAX_PARAMETERS, MAX_THREADS
 
-LLVM_VERSIONS = f"{llvmlite.__version__} {llvm.llvm_version_info}"
 _TRIPLE = "nvptx64-nvidia-cuda"
 # Every supported LLVM knows these. The driver compiles PTX for any later card as well.
 _TARGETS = (50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 120)
@@ -49,10 +47,6 @@ _LOCAL_LINKAGES = (llvm.Linkage.internal, llvm.Linkage.private)
 _LAUNCH_BOUND = re.compile(r'"nvvm\.(maxntid|minctasm|maxnreg)"="(\d+)"')
 _KERNEL = re.compile(r"^\s*define [^@\n]*\bptx_kernel void @\"?([\w$]+)\"?\(", re.MULTILINE)
 
-llvm_lock = threading.RLock()
-"""Held while compiling, and across a fork, so that no child starts with LLVM in another thread's hands."""
-os.register_at_fork(before=llvm_lock.acquire, after_in_parent=llvm_lock.release, after_in_child=llvm_lock.release)
-
 
 class UnsupportedModule(ValueError):
     """The module is not valid, or holds something that cannot become PTX."""
@@ -71,7 +65,7 @@ def to_ptx(llvm_text: str, architecture: str) -> str:
     target = _known_target(architecture)
     if target < 80 and "@llvm.nvvm.cp.async" in llvm_text:
         raise UnsupportedModule(f"The kernels use cp.async, which needs sm_80 or later, not {architecture}.")
-    with llvm_lock, _target_machine(target) as machine, parse(llvm_text) as module:
+    with parse(llvm_text) as module, _target_machine(target) as machine:
         module.triple = _TRIPLE
         module.data_layout = str(machine.target_data)
         for function in module.functions:
@@ -85,22 +79,27 @@ def to_ptx(llvm_text: str, architecture: str) -> str:
 def to_cached_ptx(llvm_text: str, architecture: str) -> bytes:
     """`to_ptx`, through the cache on disk."""
     # This file stands for the choice of passes and options.
-    key = (llvm_text, architecture, LLVM_VERSIONS, Path(__file__).read_bytes().hex())
+    key = (llvm_text, architecture, binding.VERSIONS, Path(__file__).read_bytes().hex())
     return cached(key, lambda: to_ptx(llvm_text, architecture).encode())
 
 
-def parse(llvm_text: str) -> llvm.ModuleRef:
+@contextmanager
+def parse(llvm_text: str) -> Iterator[llvm.ModuleRef]:
     """Parse and verify a module of kernels. Raises `UnsupportedModule`."""
     if "= frem " in llvm_text:
         raise UnsupportedModule("The kernels use frem, which is exact on a host but not in PTX.")
-    try:
-        context = llvm.create_context()
-        module = llvm.parse_assembly(llvm_text, context)
-        if llvm.llvm_version_info < (21,) and (annotations := _annotations(module)):
-            module = llvm.parse_assembly(llvm_text + annotations, context)
-        module.verify()
-    except RuntimeError as error:
-        raise UnsupportedModule(f"The kernels are not valid LLVM: {error}") from None
+    with ExitStack() as stack:
+        try:
+            module = stack.enter_context(binding.parsed(llvm_text))
+            if llvm.llvm_version_info < (21,) and (annotations := _annotations(module)):
+                module = stack.enter_context(binding.parsed(llvm_text + annotations))
+        except RuntimeError as error:
+            raise UnsupportedModule(f"The kernels are not valid LLVM: {error}") from None
+        _refuse_what_cannot_be_lowered(module)
+        yield module
+
+
+def _refuse_what_cannot_be_lowered(module: llvm.ModuleRef) -> None:
     for function in module.functions:
         if function.is_declaration and not _LOWERABLE.fullmatch(function.name):
             raise UnsupportedModule(f"The kernels declare {function.name}, which is not known to lower to PTX.")
@@ -113,7 +112,6 @@ def parse(llvm_text: str) -> llvm.ModuleRef:
             raise UnsupportedModule(
                 f"The kernels have a global {variable.name!r}, but only an external 'shared' works."
             )
-    return module
 
 
 def signatures(llvm_text: str, module: llvm.ModuleRef, kernel_names: Sequence[str]) -> dict[str, Signature]:

@@ -107,7 +107,7 @@ class CudaDevice:
     def load(self, llvm_text: str, kernel_names: Sequence[str]) -> dict[str, Kernel]:
         from codegen.ptx import assembly
 
-        with assembly.llvm_lock, assembly.parse(llvm_text) as parsed:
+        with assembly.parse(llvm_text) as parsed:
             signatures = assembly.signatures(llvm_text, parsed, kernel_names)
         module = self._load_ptx(assembly.to_cached_ptx(llvm_text, self.architecture))
         return {name: self._kernel(module, name, signature.parameters) for name, signature in signatures.items()}

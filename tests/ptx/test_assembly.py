@@ -1,5 +1,6 @@
 """LLVM text becomes PTX that ptxas accepts, and what cannot is refused before it can end the process."""
 
+import gc
 import re
 import sys
 
@@ -128,3 +129,12 @@ def test_helpers_are_inlined_unless_marked_noinline():
 def test_what_cannot_be_lowered_is_refused(text, message):
     with pytest.raises(UnsupportedModule, match=message):
         to_ptx(text, "sm_90")
+
+
+def test_a_refused_module_can_be_collected_in_a_cycle():
+    for _ in range(20):
+        with pytest.raises(UnsupportedModule, match="global") as raised:
+            to_ptx(ADD + "@table = addrspace(3) global i32 0", "sm_90")
+        raised.value.cycle = raised
+    del raised
+    assert gc.collect() > 0

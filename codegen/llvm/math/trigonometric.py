@@ -2,7 +2,7 @@
 
 import math
 
-from codegen.llvm.builder import F32, F64, I64, U64, Pointer, Register
+from codegen.llvm.builder import F32, F64, I64, U64, Register
 from codegen.llvm.math.coefficients import ATAN, COS, HALF_PI, HALF_PI_SHORT, SIN, TWO_OVER_PI_WORDS
 from codegen.llvm.math.floats import (
     bits,
@@ -61,14 +61,15 @@ def _reduce_huge(x: Register) -> Register:
 def _reduce_huge_scalar(x: Register) -> list[Register]:
     """Multiplies by just the 192 bits of 2 / pi that matter at this exponent (Payne and Hanek, 1983)."""
     function = x.function
-    words = ", ".join(function.constant(word, U64).typed for word in TWO_OVER_PI_WORDS)
-    function.module.add(f"@two_over_pi = internal constant [{len(TWO_OVER_PI_WORDS)} x i64] [{words}], align 8")
-
     significand, exponent = unpack(abs(x).cast(F64))
     # Lanes that are not huge come here too, and must stay inside the table.
     start = function.maximum(exponent, 1023) + (64 - 2 - 1075)
-    table, shift = Pointer(function, "@two_over_pi", U64) + (start >> 6), start & 63
-    loaded = [(table + word).load() for word in range(4)]
+    first, shift = start >> 6, start & 63
+    # Selects and not a table in memory, so that a module has no globals.
+    loaded = [function.constant(0, U64)] * 4
+    for number in range(len(TWO_OVER_PI_WORDS) - 3):
+        chosen = first == number
+        loaded = [function.select(chosen, *pair) for pair in zip(TWO_OVER_PI_WORDS[number:], loaded, strict=False)]
     window = [(loaded[word] << shift) | (loaded[word + 1] >> 1 >> (63 - shift)) for word in range(3)]
 
     # The fraction of a whole turn, in 128 bits.

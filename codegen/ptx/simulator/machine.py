@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import llvmlite.binding as llvm
 
 from codegen.cache import cached
+from codegen.llvm import binding
 from codegen.ptx import assembly
 from codegen.ptx.device import DeviceError, Launch
 from codegen.ptx.simulator import translation
@@ -62,7 +63,7 @@ class Machine:
         self._launch = _LaunchFunction(self._library["launch"])
 
     def load(self, llvm_text: str, kernel_names: Sequence[str]) -> list[HostKernel]:
-        with assembly.llvm_lock, assembly.parse(llvm_text) as module:
+        with assembly.parse(llvm_text) as module:
             signatures = assembly.signatures(llvm_text, module, kernel_names)
             text = str(module)
         if not signatures:
@@ -127,13 +128,13 @@ def _linker() -> llvm.LLJIT:
 
 def _compile(text: str, optimise: bool) -> bytes:
     processor = f"{llvm.get_process_triple()} {llvm.get_host_cpu_name()} {llvm.get_host_cpu_features().flatten()}"
-    key = (text, assembly.LLVM_VERSIONS, processor, f"simulator, optimise={optimise}")
+    key = (text, binding.VERSIONS, processor, f"simulator, optimise={optimise}")
     return cached(key, lambda: _object_code(text, optimise))
 
 
 def _object_code(text: str, optimise: bool) -> bytes:
     host = _host(2 if optimise else 0)
-    with assembly.llvm_lock, llvm.parse_assembly(text, llvm.create_context()) as module:
+    with binding.parsed(text) as module:
         module.triple = host.triple
         module.data_layout = str(host.target_data)
         if optimise:
@@ -148,5 +149,5 @@ def _link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> ll
         builder.import_symbol(name, address)
     for name in exports:
         builder.export_symbol(name)
-    with assembly.llvm_lock:
+    with binding.lock:
         return builder.link(_linker(), f"simulator{next(_library_numbers)}")
