@@ -40,7 +40,8 @@ class Value:
 
     def attributes(self) -> dict[str, Any]:
         """The fields that this kind of primitive adds."""
-        return {name: getattr(self, name) for name in _attribute_names(type(self))}
+        kind: type = type(self)
+        return {name: getattr(self, name) for name in _attribute_names(kind)}
 
     def with_operands(self, operands: Sequence[Value]) -> Self:
         """The same node on other operands of the same types."""

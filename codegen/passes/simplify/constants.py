@@ -55,7 +55,10 @@ def reshape_constant(view: ir.Reshape) -> ir.Value | None:
 
 @rewrite(ir.Value)
 def fold(value: ir.Value) -> ir.Value | None:
-    """Compute a small value of known operands now. A broadcast or an iota stays as it is."""
+    """Compute a small value of known operands now. A broadcast or an iota stays as it is.
+
+    So does arithmetic that meets a denormal, which a kernel flushes to zero and NumPy does not.
+    """
     if not value.operands or isinstance(value, ir.Broadcast):
         return None
     stored = 0
@@ -68,4 +71,12 @@ def fold(value: ir.Value) -> ir.Value | None:
         stored += source.size if isinstance(source, ir.Constant) else 0
     if value.size > min(MOST_FOLDED, max(stored, MOST_EXPANDED)):
         return None
-    return ir.constant(apply(value, ir.evaluate(value.operands)))
+    arrays = ir.evaluate(value.operands)
+    result = apply(value, arrays)
+    if not isinstance(value, (ir.View, ir.Concat)) and any(map(_has_denormal, [result, *arrays])):
+        return None
+    return ir.constant(result)
+
+
+def _has_denormal(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" and bool(array[abs(array) < np.finfo(array.dtype).tiny].any())
