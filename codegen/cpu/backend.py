@@ -10,7 +10,7 @@ from codegen.cpu.batches import together
 from codegen.cpu.executable import CpuExecutable
 from codegen.cpu.host import Host, current_host, usable_cores
 from codegen.cpu.listing import listing
-from codegen.cpu.memory import HostStorage
+from codegen.cpu.memory import HostStorage, SharedArena
 from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter
 from codegen.cpu.plan import LinkedPlan, Work
 from codegen.cpu.products import emit_contraction
@@ -24,13 +24,17 @@ _MOST_THREADS = 1024
 
 
 class CpuBackend:
-    """`threads` counts the calling thread. By default there is one for each usable core."""
+    """`threads` counts the calling thread. By default there is one for each usable core.
+
+    The executables of one back end share their temporaries' memory, so they must take turns.
+    """
 
     def __init__(self, threads: int | None = None, host: Host | None = None) -> None:
         if threads is not None and threads < 1:
             raise ValueError(f"threads must be at least 1, but is {threads}.")
         self.threads = min(threads or usable_cores(), _MOST_THREADS)
         self.host = host or current_host()
+        self._arena = SharedArena()
 
     def allocate(self, dtype: np.dtype, shape: Shape) -> Storage:
         return HostStorage(dtype, shape)
@@ -40,7 +44,7 @@ class CpuBackend:
         work = emit_schedule(scheduled, self.host)
         arrays = (cast(HostStorage, storage).array for storage in state)
         work.bound = dict(zip(scheduled.state, arrays, strict=True))
-        return CpuExecutable(scheduled.program, LinkedPlan(work, self.host, self.threads))
+        return CpuExecutable(scheduled.program, LinkedPlan(work, self.host, self.threads, self._arena))
 
     def explain(self, program: Program) -> Listing:
         scheduled = schedule(program, tuning(self.host))

@@ -6,7 +6,7 @@ from operator import call
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.memory import result_maker
+from codegen.cpu.memory import SharedArena, result_maker
 from codegen.cpu.plan import LinkedPlan, Work
 from codegen.cpu.task import Task
 from codegen.ir import CheckFailed, Program
@@ -37,5 +37,5 @@ class CpuExecutable:
 
 def run_tasks(tasks: Sequence[Task], arrays: Mapping[Buffer, np.ndarray], host: Host, threads: int = 1) -> None:
     """Run tasks once, on contiguous arrays. Constants and temporaries need none."""
-    plan = LinkedPlan(Work(tasks, bound=arrays), host, threads)
+    plan = LinkedPlan(Work(tasks, bound=arrays), host, threads, SharedArena())
     plan.run()

@@ -1,26 +1,21 @@
 """From LLVM IR text to code in this process."""
 
 import itertools
-import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from typing import NamedTuple
 
-import llvmlite
 import llvmlite.binding as llvm
 
 from codegen.cache import cached
 from codegen.cpu.host import Host
 from codegen.cpu.task import ENTRY
+from codegen.llvm.binding import VERSIONS, lock, parsed
 
 _MOST_UNUSED_ROUTINES = 2048
 _TARGET_OPTIONS = {"opt": 2, "reloc": "pic", "codemodel": "small"}
 
-# Held across a fork, so that no child starts with LLVM half way through something.
-lock = threading.RLock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 _library_numbers = itertools.count()
 
 
@@ -33,8 +28,7 @@ class Code(NamedTuple):
 
 @lru_cache(_MOST_UNUSED_ROUTINES)
 def load(text: str, host: Host) -> Code:
-    versions = f"{llvmlite.__version__} {llvm.llvm_version_info}"
-    key = (text, versions, host.triple, host.cpu, host.features, repr(_TARGET_OPTIONS))
+    key = (text, VERSIONS, host.triple, host.cpu, host.features, repr(_TARGET_OPTIONS))
     image = cached(key, lambda: object_code(text, host))
     builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol(ENTRY)
     with lock:
@@ -43,22 +37,20 @@ def load(text: str, host: Host) -> Code:
 
 
 def object_code(text: str, host: Host) -> bytes:
-    with _parsed(text, host) as module:
+    with _module_for(text, host) as module:
         return _target_machine(host).emit_object(module)
 
 
 def assembly(text: str, host: Host) -> str:
-    with _parsed(text, host) as module:
+    with _module_for(text, host) as module:
         return _target_machine(host).emit_assembly(module)
 
 
 @contextmanager
-def _parsed(text: str, host: Host) -> Iterator[llvm.ModuleRef]:
-    # A context keeps every constant that it has seen, so each module gets its own.
-    with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+def _module_for(text: str, host: Host) -> Iterator[llvm.ModuleRef]:
+    with parsed(text) as module:
         module.triple = host.triple
         module.data_layout = str(_target_machine(host).target_data)
-        module.verify()
         yield module
 
 

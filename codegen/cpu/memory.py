@@ -1,6 +1,7 @@
 """Host memory for variables, arenas and results."""
 
 import math
+import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,6 +29,21 @@ def aligned_bytes(count: int, allocate: Callable[..., np.ndarray] = np.empty) ->
     except (MemoryError, ValueError):
         raise OutOfMemory(f"cannot allocate {count:,} bytes of host memory") from None
     return block[-address_of(block) % ALIGNMENT :][:count]
+
+
+class SharedArena:
+    """Memory for the temporaries of plans that take turns. It lasts while one of those plans does."""
+
+    def __init__(self) -> None:
+        self._largest: Callable[[], np.ndarray | None] = lambda: None
+
+    def reserve(self, nbytes: int) -> np.ndarray:
+        """A block of at least this size. Plans keep the one that they got, so it grows by a share and not by a byte."""
+        block = self._largest()
+        if block is None or block.nbytes < nbytes:
+            block = aligned_bytes(nbytes if block is None else max(nbytes, block.nbytes * 3 // 2))
+            self._largest = weakref.ref(block)
+        return block
 
 
 class HostStorage:

@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen.cpu import jit
 from codegen.cpu.host import Host
-from codegen.cpu.memory import address_of, aligned_bytes
+from codegen.cpu.memory import SharedArena, address_of
 from codegen.cpu.runtime.layout import Plan, Step
 from codegen.cpu.runtime.pool import pool_address
 from codegen.cpu.runtime.runner import runner
@@ -62,9 +62,9 @@ class Work:
 class LinkedPlan:
     """`run(*arrays)` takes an array for each passed buffer, and returns a `Status`. It is valid while this lives."""
 
-    def __init__(self, work: Work, host: Host, threads: int) -> None:
+    def __init__(self, work: Work, host: Host, threads: int, memory: SharedArena) -> None:
         offsets, arena_bytes = work.lay_out_temporaries()
-        self._arena = aligned_bytes(arena_bytes + work.scratch_bytes)
+        self._arena = memory.reserve(arena_bytes + work.scratch_bytes)
         self._arrays = list(work.bound.values())
         self._code = {routine: jit.load(routine.text, host) for routine in work.routines}
 

@@ -103,3 +103,15 @@ def test_a_processor_that_is_unknown_or_cannot_run_here_is_refused(monkeypatch):
         monkeypatch.setenv("GRAPHDIFF_CPU", name)
         with pytest.raises(ValueError, match=reason):
             CpuBackend()
+
+
+def test_plans_that_share_an_arena_can_alternate():
+    backend = CpuBackend(2)
+
+    def summing_twice(size):
+        x = ir.placeholder("i8", (size,))
+        return backend.compile(ir.Program((x,), (ir.scan("add", ir.scan("add", x * x, 0), 0),)), [])
+
+    plans = {size: summing_twice(size) for size in (10, 5000, 11, 5001, 90_000, 3)}
+    for size in [*plans, *plans]:
+        np.testing.assert_array_equal(plans[size](np.full(size, 2))[0], np.full(size, 4).cumsum().cumsum())

@@ -21,7 +21,7 @@ runner._NANOSECONDS_BETWEEN_SIGNAL_CHECKS = 1_000_000
 backend = CpuBackend(3)
 runs = backend.allocate(np.dtype("i8"), ())
 
-def counting(size):
+def counting(size, backend=backend):
     '''Counts the integers below `size` that exceed its feed, and counts its own runs.'''
     floor, count = ir.placeholder("i8", ()), ir.placeholder("i8", ())
     total = ir.reduce("add", ir.cast(ir.iota((size,)) > floor, "i8"))
@@ -81,7 +81,7 @@ print(runs.read())
 
 def test_a_child_runs_and_compiles_after_a_fork_in_the_middle_of_a_run(run_script):
     script = """
-count, busy = counting(10**6), counting(2**40)
+count, busy = counting(10**6), counting(2**40, CpuBackend(3))
 threading.Thread(target=busy, args=(0,), daemon=True).start()
 time.sleep(0.02)
 if (child := os.fork()) == 0:

@@ -10,7 +10,6 @@ import threading
 from collections.abc import Callable
 from functools import cache
 
-from codegen.cpu import jit
 from codegen.cpu.host import Host
 from codegen.cpu.runtime.layout import Plan, Pool, Step
 from codegen.cpu.runtime.system import (
@@ -25,6 +24,7 @@ from codegen.cpu.runtime.system import (
     swap_if_equal,
 )
 from codegen.cpu.task import ALIGNMENT
+from codegen.llvm.binding import lock
 from codegen.llvm.builder import BOOL, I32, I64, Function, Module, Pointer, PointerTo, Register
 
 # Long enough to bridge the Python between two training steps.
@@ -37,7 +37,7 @@ _RECORD = PointerTo(I64)
 
 def pool_address() -> int:
     """The pool's record. It is never freed, since workers wait on it until the process ends."""
-    with jit.lock:
+    with lock:
         return _create_pool()
 
 
