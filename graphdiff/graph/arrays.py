@@ -38,8 +38,7 @@ def as_strings(value: Any) -> np.ndarray:
     array = np.array(value, object)
     if not all(isinstance(x, str | bytes) for x in array.flat):
         raise TypeError(f"expected strings, not {_brief(value)}")
-    array.flat = np.array([x.encode() if isinstance(x, str) else bytes(x) for x in array.flat], object)
-    return array
+    return np.array([x.encode() if isinstance(x, str) else bytes(x) for x in array.flat], object).reshape(array.shape)
 
 
 def _plain(value: Any) -> Any:

@@ -49,7 +49,7 @@ class GraphSpec(TensorSpec):
         elements = _elements(self)
         if elements is None:
             return (None,) * math.prod(self.shape) if _is_small(self) else None
-        return tuple(np.where(elements.unknown, None, elements.array.astype(object)).ravel().tolist())
+        return tuple(np.where(elements.unknown, np.array(None), elements.array).ravel().tolist())
 
 
 def _is_small(spec: TensorSpec) -> bool:

@@ -32,7 +32,7 @@ def set_random_seed(seed: int | None) -> None:
     get_default_graph().seed = None if seed is None else operator.index(seed)
 
 
-def _seeds(seed: int | None) -> dict[str, int]:
+def _seeds(seed: int | None) -> dict[str, Any]:
     """The attrs of a random op. Two zeros ask each session for a fresh key."""
     graph = get_default_graph()
     if graph.seed is None and seed is None:

@@ -90,7 +90,8 @@ def _assign_levels(nodes: list[Node]) -> dict[Operation, int]:
 
     def is_foreseen(source: Source) -> bool:
         spec = tensor_of(source).spec
-        return source in foreseen or (comes_from_host(source) and spec.shape == () and spec.dtype.is_integer)
+        is_count = spec.shape == () and spec.dtype.is_integer and not is_variable(source)
+        return source in foreseen or (is_count and comes_from_host(source))
 
     for node in nodes:
         op, definition = node.op, node.op.definition
@@ -121,4 +122,4 @@ def _find_inputs(stage: Stage, feed_order: dict[Fed, int]) -> None:
     outside = [x for x in used if x not in made and not is_leaf(x)]
     outside.sort(key=lambda x: feed_order[x] if isinstance(x, Fed) else len(feed_order))
     stage.inputs = [x for x in outside if x not in deciding]
-    stage.specialised = [x for x in outside if x in deciding]
+    stage.specialised = [x for x in used if x in deciding and x not in made and (is_variable(x) or not is_leaf(x))]

@@ -15,7 +15,7 @@ from graphdiff.graph.devices import parse_device
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.session.config import ConfigProto
 
-_FOLLOWERS = ("Const", "NoOp", "ReadVariableOp", "Assign")
+_FOLLOWERS = ("Const", "NoOp", "VariableV2", "ReadVariableOp", "Assign")
 """Ops that go wherever the rest of the plan goes, when they ask for no device."""
 
 

@@ -4,17 +4,7 @@ import numpy as np
 
 from codegen import ir
 from codegen.backend import Listing
-
-
-class ArrayStorage:
-    def __init__(self, dtype, shape):
-        self.dtype, self.shape, self.array = dtype, shape, np.zeros(shape, dtype)
-
-    def read(self):
-        return self.array.copy()
-
-    def write(self, array):
-        self.array = np.array(array)
+from tests.support.reference_backends import ArrayStorage
 
 
 class InterpreterBackend:
@@ -30,7 +20,7 @@ class InterpreterBackend:
         def run(*feeds):
             assert [(x.dtype, x.shape) for x in feeds] == [(x.dtype, x.shape) for x in program.feeds]
             assert all(x.flags.c_contiguous and x.flags.aligned for x in feeds)
-            results, new_state = ir.interpret(program, feeds, [storage.array for storage in state])
+            results, new_state = ir.interpret(program, feeds, [storage.read() for storage in state])
             for storage, array in zip(state, new_state, strict=True):
                 storage.write(array)
             return [np.array(result, order="C") for result in results]

@@ -1,0 +1,25 @@
+"""Random tensors."""
+
+from graphdiff.ops.random import (
+    categorical,
+    multinomial,
+    set_random_seed,
+    stateless_normal,
+    stateless_truncated_normal,
+    stateless_uniform,
+    truncated_normal,
+)
+from graphdiff.ops.random import random_normal as normal
+from graphdiff.ops.random import random_uniform as uniform
+
+__all__ = [
+    "categorical",
+    "multinomial",
+    "normal",
+    "set_random_seed",
+    "stateless_normal",
+    "stateless_truncated_normal",
+    "stateless_uniform",
+    "truncated_normal",
+    "uniform",
+]
