@@ -67,7 +67,7 @@ def test_every_method_gives_the_product(name, dtype):
     for flip in (False, True):
         kernel = matrices(memory, 141, 139, 133, dtype, flip, flip)
         for method in possible_methods(Product.of(kernel), host):
-            check(memory, kernel, emit_method(method, host), host)
+            check(memory, kernel, emit_method(method, host, cores=3), host)
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -87,7 +87,7 @@ def test_any_axes_strides_and_bounds(seed):
     left, right = operand(batch + rows + depth), operand(batch + depth + columns)
     kernel = Contraction(batch, rows, columns, depth, left, right, finish)
     methods = possible_methods(Product.of(kernel), host)
-    check(memory, kernel, emit_method(methods[seed % len(methods)], host), host)
+    check(memory, kernel, emit_method(methods[seed % len(methods)], host, cores=3), host)
 
 
 def windows(memory, images, side, channels, stride, channels_first):

@@ -59,6 +59,19 @@ def first_lanes(function: Function, count: Index, lanes: int) -> Register:
     return function.vector(range(lanes), I32) < function.index(count).cast(I32)
 
 
+def store_first(host: Host, target: Pointer, vector: Register, count: Register) -> None:
+    """Store fewer lanes than there are. Only AVX-512 has a masked store that is quick on every processor."""
+    function = target.function
+    if host.has("avx512f"):
+        target.store(vector, mask=first_lanes(function, count, vector.lanes))
+        return
+    while half := vector.lanes // 2:
+        low, high, wanted = vector.shuffle(range(half)), vector.shuffle(range(half, 2 * half)), count & half
+        with function.if_(wanted != 0):
+            target.store(low)
+        vector, target = function.select(wanted != 0, high, low), target + wanted
+
+
 def sum_lanes(vectors: Sequence[Register]) -> Register:
     """Lane `i` of the result is the sum of the lanes of vector `i`. There are at most as many vectors as lanes."""
     lanes, group = vectors[0].lanes, 16 // vectors[0].dtype.itemsize

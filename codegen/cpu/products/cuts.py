@@ -1,20 +1,21 @@
 """Cuts a product into blocks that suit the caches, and into units of work that threads can share."""
 
 import math
+from itertools import product as combinations
 from typing import NamedTuple
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.methods import MOST_ROWS_UNPACKED, MOST_UNPACKED_STRIDE, Method, Packing
+from codegen.cpu.products.methods import Method, Packing
+from codegen.cpu.products.product import Operand
 from codegen.cpu.products.routines import round_up
 from codegen.cpu.routines import ceil_div
 
-MOST_CHUNKS = 64
-ENOUGH_CHUNKS = 8
-"""Up to this many, a product is cut even where that repeats some packing."""
-CHUNK_CYCLES = 16_000
-"""The least work that is worth a chunk of its own."""
+MOST_PARTS = 64
 LEAST_PART = 512
 """A part of a split depth is at least this deep, so that its partial sums cost little beside its arithmetic."""
+CHUNK_CYCLES = 16_000
+"""The least work that is worth a chunk of its own."""
+CHUNKS_FOR_EACH_CORE = 16
 MOST_TOTALS_BYTES = 512 << 10
 
 
@@ -39,52 +40,72 @@ class Cut(NamedTuple):
     units_in_chunk: int
 
 
-def cut_product(method: Method, host: Host) -> Cut:
+def cut_product(method: Method, host: Host, cores: int) -> Cut:
+    """Only the cuts of the depth change the order of a sum, and those do not depend on `cores`."""
     batches, rows, columns, depth = method.product.extents
-    size, height, panel = method.product.dtype.itemsize, method.block.height, method.panel(host)
-    depth_block, column_block = _cache_blocks(method, host)
-    row_block = rows if depth <= depth_block else MOST_TOTALS_BYTES // (min(column_block, columns) * size)
-    row_blocks, column_blocks, parts = ceil_div(rows, row_block), ceil_div(columns, column_block), 1
-
+    size, lanes, height = method.product.dtype.itemsize, host.lanes(method.product.dtype), method.block.height
     # Reading an element from memory takes about as long as four multiply-adds of it.
-    cycles = batches * depth * (max(rows, 4) * max(columns, 4)) // (2 * host.lanes(method.product.dtype))
-    wanted = max(1, min(MOST_CHUNKS, cycles // CHUNK_CYCLES))
-    while (units := batches * parts * row_blocks * column_blocks) < wanted:
-        # How many times over each could be halved before its overhead shows.
-        room = (
-            rows / row_blocks / (4 * height if method.right is Packing.NONE else 128),
-            columns / column_blocks / max(panel, 32 if method.left is Packing.NONE else 128),
-            depth / parts / LEAST_PART,
-        )
-        if max(room) < (2 if units >= ENOUGH_CHUNKS else 1.5 if units > 1 else 1):
-            break
-        axis = room.index(max(room))
-        row_blocks, column_blocks, parts = row_blocks << (axis == 0), column_blocks << (axis == 1), parts << (axis == 2)
+    cycles = batches * depth * max(rows, 4) * max(columns, 4) // (2 * lanes)
+    worthwhile = max(1, cycles // CHUNK_CYCLES)
 
-    row_block = round_up(ceil_div(rows, row_blocks), height)
-    column_block = round_up(ceil_div(columns, column_blocks), math.lcm(panel, host.lanes(method.product.dtype)))
-    part = round_up(ceil_div(depth, parts), 16)
+    depth_block, column_block = _cache_blocks(method, host)
+    part = round_up(ceil_div(depth, _count_parts(method, worthwhile)), 16)
     depth_block = round_up(ceil_div(part, ceil_div(part, depth_block)), 8)
-    counts = ceil_div(rows, row_block), ceil_div(columns, column_block), ceil_div(depth, part)
-    units = batches * counts[0] * counts[1] * counts[2]
+    parts = ceil_div(depth, part)
+
+    row_block = rows if depth <= depth_block else MOST_TOTALS_BYTES // (min(column_block, columns) * size)
+    most_chunks = min(worthwhile, CHUNKS_FOR_EACH_CORE * cores)
+    column_step = math.lcm(method.panel(host), lanes)
+    heights = _finer_sizes(rows, row_block, height, most_chunks)
+    widths = _finer_sizes(columns, column_block, column_step, most_chunks)
+    left_cost = _cost_of_reading(method.product.left, method.left, host)
+    right_cost = 64 if method.streams else _cost_of_reading(method.product.right, method.right, host)
+
+    def time(block: tuple[int, int]) -> float:
+        units = batches * parts * ceil_div(rows, block[0]) * ceil_div(columns, block[1])
+        # A core that starts late or is interrupted keeps the others waiting for a share of one unit.
+        turns = ceil_div(units, min(cores, worthwhile)) + 0.1
+        return turns * (block[0] * block[1] + left_cost * block[0] + right_cost * block[1] * (block[0] < rows))
+
+    row_block, column_block = min(combinations(heights, widths), key=time)
+    counts = ceil_div(rows, row_block), ceil_div(columns, column_block), parts
+    units = batches * math.prod(counts)
     strip = min(row_block, height * _blocks_in_strip(method, host, column_block))
     blocks = row_block, column_block, depth_block, strip, part
-    return Cut(rows, columns, depth, *blocks, *counts, units, max(1, units // wanted))
+    return Cut(rows, columns, depth, *blocks, *counts, units, max(1, units // most_chunks))
+
+
+def _count_parts(method: Method, worthwhile: int) -> int:
+    """Depth is split where the result is small beside it, and so offers little else to share."""
+    batches, rows, columns, depth = method.product.extents
+    least = 128 if method.streams else max(LEAST_PART, 4 * math.isqrt(rows * columns))
+    most = max(1, min(MOST_PARTS // batches, worthwhile, depth // least))
+    return 1 << (most.bit_length() - 1)
+
+
+def _finer_sizes(count: int, most: int, step: int, most_cuts: int) -> list[int]:
+    """Sizes of block, in multiples of `step`, from about `most` down."""
+    fewest = ceil_div(count, most)
+    cuts = [cut for cut in (1, 2, 3, 4, 6, 8, 12, 16, 32, 64) if cut <= most_cuts]
+    numbers = sorted({fewest + 1, *(fewest * cut for cut in cuts)}) if most_cuts > 1 else [fewest]
+    return list(dict.fromkeys(round_up(ceil_div(count, number), step) for number in numbers))
+
+
+def _cost_of_reading(operand: Operand, packing: Packing, host: Host) -> int:
+    """Of one element in one more unit, in multiply-adds."""
+    is_far = operand.access.buffer.nbytes > host.l2_bytes // 2
+    return (1 if packing is Packing.NONE else 6) + 4 * is_far
 
 
 def _cache_blocks(method: Method, host: Host) -> tuple[int, int]:
     """The most depth and columns in a block. Its right operand stays in L2, and a few rows of the left one in L1."""
-    right, size, panel = method.product.right, method.product.dtype.itemsize, method.panel(host)
-    _, rows, _, depth = method.product.extents
-    if method.inner:
-        depth_block = host.l1_bytes // 4 // size
-    elif method.right is Packing.NONE and abs(right.depth_stride) * size > MOST_UNPACKED_STRIDE:
+    size, panel = method.product.dtype.itemsize, method.panel(host)
+    if method.streams:
         # A few long lines at a time are a stream that the processor can foresee.
-        return 8 if rows <= method.block.height else MOST_ROWS_UNPACKED, round_up(4096 // size, panel)
-    else:
-        depth_block = host.l1_bytes // 96
-    line_bytes = min(depth, depth_block) * size
-    return depth_block, max(1, min(host.l2_bytes * 5 // 8 // line_bytes, 2048) // panel) * panel
+        return 8, round_up(4096 // size, panel)
+    depth_block = host.l1_bytes // 4 // size if method.inner else min(host.l1_bytes // 100, 400)
+    line_bytes = min(method.product.extents[-1], depth_block) * size
+    return depth_block, max(1, min(host.l2_bytes * 5 // 8 // line_bytes, 2048) // panel + 1) * panel
 
 
 def _blocks_in_strip(method: Method, host: Host, column_block: int) -> int:

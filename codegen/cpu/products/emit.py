@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from codegen.cpu.host import Host
+from codegen.cpu.host import Host, usable_cores
 from codegen.cpu.nests import emit_reduction
 from codegen.cpu.products.cuts import Cut, cut_product
 from codegen.cpu.products.driver import Course, Layout, driver
@@ -24,11 +24,11 @@ COPY_VECTORS = 2
 
 
 def emit_contraction(kernel: Contraction, host: Host) -> list[Task]:
-    return emit_method(choose_method(Product.of(kernel), host), host)
+    return emit_method(choose_method(Product.of(kernel), host), host, usable_cores())
 
 
-def emit_method(method: Method, host: Host) -> list[Task]:
-    product, cut = method.product, cut_product(method, host)
+def emit_method(method: Method, host: Host, cores: int) -> list[Task]:
+    product, cut = method.product, cut_product(method, host, cores)
     # Totals can go straight to memory only if that has room for whole panels.
     stored_columns = cut.columns if method.inner else round_up(cut.columns, method.panel(host))
     if cut.parts == 1:

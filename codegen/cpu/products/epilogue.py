@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.blocks import first_lanes
+from codegen.cpu.products.blocks import first_lanes, store_first
 from codegen.cpu.products.product import Product
 from codegen.cpu.products.routines import begin, end
 from codegen.cpu.products.walks import WALK_PARAMETERS, Cursor, Ranks, Rectangle, rectangles, walk_arguments, within
@@ -61,7 +61,7 @@ def _routine(host: Host, dtype: np.dtype, body: Body, kinds: tuple[_Kind, ...], 
 
             results = emit_body(function, body, lanes, leaf)
             for place, result in zip(places[len(places) - len(results) :], results, strict=True):
-                place.store(point, result)
+                place.store(point, result, host)
     return end(function, "epilogue")
 
 
@@ -112,7 +112,7 @@ class _Place:
             return (self.base + self.cursor.at(point.line) + point.element).load(lanes, mask=mask)
         return self.base.gather(positions, mask=mask)
 
-    def store(self, point: _Point, vector: Register) -> None:
+    def store(self, point: _Point, vector: Register, host: Host) -> None:
         function, stride = self.base.function, 1 if self.kind.stride == 1 else self.cursor.stride
         at = self.base + self.cursor.at(point.line) + point.element * stride
         with function.if_(point.remaining >= point.lanes):
@@ -125,7 +125,7 @@ class _Place:
             return
         with function.else_():
             if self.kind.stride == 1:
-                at.store(vector, mask=point.mask)
+                store_first(host, at, vector, point.remaining)
             else:
                 with function.loop(0, point.remaining) as lane_loop:
                     (at + lane_loop.index * stride).store(vector.extract(lane_loop.index))

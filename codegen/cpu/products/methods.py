@@ -12,7 +12,7 @@ from codegen.cpu.routines import ceil_div
 
 FEW_ROWS = 4
 """Up to here a block has exactly the product's rows. Beyond, their number seldom changes any routine."""
-MOST_ROWS_UNPACKED = 16
+MOST_ROWS_UNPACKED = 12
 """So few rows cannot repay a copy of the right operand."""
 MOST_UNPACKED_STRIDE = 512
 """In bytes. Lines that are further apart would crowd a few sets of the cache."""
@@ -32,6 +32,12 @@ class Method(NamedTuple):
     left: Packing
     right: Packing
 
+    @property
+    def streams(self) -> bool:
+        """Whether the right operand is read in place although its lines are far apart."""
+        right = self.product.right
+        return not self.inner and self.right is Packing.NONE and not _is_compact(right)
+
     def panel(self, host: Host) -> int:
         """How many columns a block has."""
         return self.block.width * (1 if self.inner else host.lanes(self.product.dtype))
@@ -47,12 +53,11 @@ def possible_methods(product: Product, host: Host) -> list[Method]:
 
 def _methods(product: Product, host: Host) -> Iterator[Method]:
     left, right, rows = product.left, product.right, product.left.count
-    size, lanes = product.dtype.itemsize, host.lanes(product.dtype)
+    lanes = host.lanes(product.dtype)
     tallest = rows if rows <= FEW_ROWS else MOST_POINTERS
 
-    compact = abs(right.depth_stride) * size <= MOST_UNPACKED_STRIDE
-    right_stays = right.is_matrix and right.line_stride == 1 and (compact or rows <= MOST_ROWS_UNPACKED)
-    left_stays = left.is_matrix and (abs(left.depth_stride) * size <= MOST_UNPACKED_STRIDE or right.count <= lanes)
+    right_stays = right.is_matrix and right.line_stride == 1 and (_is_compact(right) or rows <= MOST_ROWS_UNPACKED)
+    left_stays = left.is_matrix and (_is_compact(left) or right.count <= lanes)
     for width in (2, 3, 4, 1):
         block = tallest_block(host, width, tallest)
         if block.height >= min(rows, FEW_ROWS) or rows <= FEW_ROWS:
@@ -61,6 +66,10 @@ def _methods(product: Product, host: Host) -> Iterator[Method]:
     width = min(right.count, 4 if rows == 1 or host.registers > 16 else 3)
     packings = [Packing.NONE if x.is_matrix and x.depth_stride == 1 else Packing.ALONG_DEPTH for x in (left, right)]
     yield Method(product, True, tallest_block(host, width, min(rows, FEW_ROWS)), *packings)
+
+
+def _is_compact(operand: Operand) -> bool:
+    return abs(operand.depth_stride) * operand.dtype.itemsize <= MOST_UNPACKED_STRIDE
 
 
 def _packing(operand: Operand, stays: bool, host: Host) -> Packing:
@@ -78,9 +87,10 @@ def _cycles(method: Method, host: Host) -> float:
     blocks = heights * ceil_div(columns, method.panel(host))
     accumulators = block.height * block.width
     if method.inner:
-        multiplying = blocks * (ceil_div(depth, lanes) * block.cycles + 4 * accumulators + 20)
+        multiplying = blocks * (ceil_div(depth, lanes) * (block.cycles + block.width / 4) + 4 * accumulators + 20)
     else:
-        multiplying = blocks * (depth * block.cycles + accumulators + 10)
+        # The vectors come from L2, and the broadcast values from L1.
+        multiplying = blocks * (depth * (block.cycles + block.width / 4) + accumulators + 10)
 
     copying = _copy_cycles(product.left, method.left, host) * rows * depth
     copying += _copy_cycles(product.right, method.right, host) * columns * depth

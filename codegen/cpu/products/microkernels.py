@@ -36,6 +36,9 @@ def outer_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
             for corner in corners:
                 for offset in range(0, block.width * lanes, CACHE_LINE // dtype.itemsize):
                     prefetch(corner + offset)
+            # The next rows arrive a little with each panel.
+            for line in lines:
+                prefetch(line + (left_panel + across.index), nearest=False)
             start = zeros(function, block.height * block.width, dtype, lanes)
             with function.loop(0, depth, carried=[across.carried[0], function.constant(0), *start]) as inward:
                 panel, position, *sums = inward.carried
@@ -58,7 +61,8 @@ def outer_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
 @cache
 def inner_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
     """Vectors run along depth, where both operands are contiguous. `right` is `[column][depth]`."""
-    function, lanes = _begin(host, dtype), host.lanes(dtype)
+    # A block with few accumulators makes each of several vectors, so as not to wait for one sum.
+    function, lanes = _begin(host, dtype), host.lanes(dtype) * (4 if block.height * block.width <= 2 else 1)
     left, left_row, _, _, right, right_column, _, totals, totals_row, rows, columns, depth, adds = function.parameters
     whole = depth & -lanes
     with function.loop(0, columns, block.width) as across, function.loop(0, rows, block.height) as down:

@@ -7,12 +7,15 @@ import numpy as np
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import first_lanes, load_transposed
-from codegen.cpu.products.routines import begin, end
+from codegen.cpu.products.routines import begin, end, prefetch
 from codegen.cpu.products.walks import WALK_PARAMETERS, Ranks, rectangles, within
 from codegen.cpu.routines import Arguments
 from codegen.cpu.task import Routine
 from codegen.kernels import Access
 from codegen.llvm.builder import BOOL, I64, U64, Function, Pointer, PointerTo, Register
+
+LINES_AHEAD = 8
+"""How far ahead a copy asks for memory: lines that are far apart are no stream that a processor foresees."""
 
 
 class Source(NamedTuple):
@@ -53,7 +56,7 @@ def copy_block(host: Host, dtype: np.dtype, source: Source, width: int, in_panel
             for (position, limit), moves in zip(bounds, source.moving_bounds, strict=True):
                 line.add_bound(position.at(down.index), position.stride if moves else None, limit)
             if source.contiguous:
-                line.copy_vectors(host.lanes(dtype), width, panel_stride)
+                line.copy_vectors(host.lanes(dtype), width, panel_stride, LINES_AHEAD * cursor.line_stride)
             else:
                 line.copy_elements(cursor.stride, width, panel_stride)
     return end(function, f"pack {dtype}")
@@ -83,7 +86,7 @@ class _Line:
             element = (self.source + along.index * stride).load(mask=inside)
             (self.target + (along.index + panel * (panel_stride - width))).store(element)
 
-    def copy_vectors(self, lanes: int, width: int, panel_stride: Register) -> None:
+    def copy_vectors(self, lanes: int, width: int, panel_stride: Register, ahead: Register) -> None:
         function, offsets = self.function, range(0, width, lanes)
         start = function.constant(0)
         stop = function.select(self.inside, self.length, 0)
@@ -95,6 +98,7 @@ class _Line:
 
         with function.loop(0, self.length, width, [self.target]) as along:
             source, target = self.source + along.index, along.carried[0]
+            prefetch(source + ahead, nearest=False)
             before, after = start - along.index, stop - along.index
             whole = after >= offsets[-1] + lanes
             with function.if_(whole & (before <= 0) if self.moving else whole):

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.blocks import first_lanes, zeros
+from codegen.cpu.products.blocks import store_first, zeros
 from codegen.cpu.products.routines import end
 from codegen.cpu.routines import Arguments, new_entry
 from codegen.cpu.task import Routine
@@ -69,5 +69,5 @@ def add_partial_sums(host: Host, dtype: np.dtype) -> Routine:
             with function.if_(remaining >= lanes):
                 (target + element.index + offset).store(total)
             with function.else_(), function.if_(remaining > 0):
-                (target + element.index + offset).store(total, mask=first_lanes(function, remaining, lanes))
+                store_first(host, target + element.index + offset, total, remaining)
     return end(function, f"add partial sums {dtype}")
