@@ -1,0 +1,170 @@
+"""A graph-mode differentiation compiler with TensorFlow 1's interface: `import graphdiff as tf`."""
+
+from graphdiff import config, errors, linalg, math, nn, random, raw_ops, test, train
+from graphdiff.autodiff.custom import custom_gradient
+from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
+from graphdiff.graph import (
+    Dimension,
+    DType,
+    Graph,
+    GraphKeys,
+    IndexedSlices,
+    NotDifferentiable,
+    Operation,
+    RegisterGradient,
+    Tensor,
+    TensorShape,
+    add_to_collection,
+    add_to_collections,
+    as_dtype,
+    constant,
+    control_dependencies,
+    convert_to_tensor,
+    device,
+    dimension_value,
+    disable_v2_tensorshape,
+    enable_v2_tensorshape,
+    get_collection,
+    get_collection_ref,
+    get_default_graph,
+    get_default_session,
+    get_static_value,
+    is_tensor,
+    name_scope,
+    reset_default_graph,
+)
+from graphdiff.graph.dtypes import (
+    bool,
+    complex64,
+    complex128,
+    double,
+    float16,
+    float32,
+    float64,
+    half,
+    int8,
+    int16,
+    int32,
+    int64,
+    string,
+    uint8,
+    uint16,
+    uint32,
+    uint64,
+)
+from graphdiff.ops import operators as _operators
+from graphdiff.ops.activations import log_sigmoid, sigmoid, tanh
+from graphdiff.ops.arithmetic import absolute as abs
+from graphdiff.ops.arithmetic import (
+    add,
+    add_n,
+    div_no_nan,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    realdiv,
+    scalar_mul,
+    sign,
+    square,
+    squared_difference,
+    subtract,
+    truediv,
+)
+from graphdiff.ops.arithmetic import truediv as divide
+from graphdiff.ops.broadcasting import broadcast_to
+from graphdiff.ops.casts import angle, cast, conj, imag, real, to_double, to_float, to_int32, to_int64
+from graphdiff.ops.casts import make_complex as complex
+from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.fills import arange as range
+from graphdiff.ops.fills import fill, ones, ones_like, zeros, zeros_like
+from graphdiff.ops.identity import identity, identity_n, stop_gradient
+from graphdiff.ops.joining import concat, split, stack, unstack
+from graphdiff.ops.logic import (
+    equal,
+    greater,
+    greater_equal,
+    is_finite,
+    is_inf,
+    is_nan,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+    where,
+    where_v2,
+)
+from graphdiff.ops.matmul import matmul
+from graphdiff.ops.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt
+from graphdiff.ops.powers import power as pow
+from graphdiff.ops.random import multinomial, random_normal, random_uniform, set_random_seed, truncated_normal
+from graphdiff.ops.reductions import (
+    arg_max,
+    arg_min,
+    argmax,
+    argmin,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+)
+from graphdiff.ops.rounding import ceil, div, floor, floordiv, floormod, rint, truncatediv, truncatemod
+from graphdiff.ops.rounding import floormod as mod
+from graphdiff.ops.rounding import round_half_even as round
+from graphdiff.ops.scans import cumprod, cumsum
+from graphdiff.ops.segments import (
+    bincount,
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_sum,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_sum,
+)
+from graphdiff.ops.shapes import ensure_shape, expand_dims, rank, reshape, shape, shape_n, size, squeeze
+from graphdiff.ops.slicing import strided_slice
+from graphdiff.ops.spacing import linspace
+from graphdiff.ops.spacing import linspace as lin_space
+from graphdiff.ops.state import group, no_op, placeholder, placeholder_with_default
+from graphdiff.ops.state import tuple_ as tuple
+from graphdiff.ops.state_updates import (
+    assign,
+    assign_add,
+    assign_sub,
+    scatter_add,
+    scatter_nd_add,
+    scatter_nd_sub,
+    scatter_nd_update,
+    scatter_sub,
+    scatter_update,
+)
+from graphdiff.ops.state_variables import (
+    Variable,
+    global_variables,
+    global_variables_initializer,
+    is_variable_initialized,
+    local_variables,
+    local_variables_initializer,
+    report_uninitialized_variables,
+    trainable_variables,
+    variables_initializer,
+)
+from graphdiff.ops.state_variables import global_variables_initializer as initialize_all_variables
+from graphdiff.ops.transposing import invert_permutation, transpose
+from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
+from graphdiff.ops.windowing import block as slice
+from graphdiff.session import ConfigProto, GPUOptions, GraphOptions, InteractiveSession, OptimizerOptions, Session
+
+__version__ = "0.1.0"
+
+newaxis = None
+
+_operators.install_operators()

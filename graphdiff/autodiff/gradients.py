@@ -1,0 +1,214 @@
+"""`gradients`: one backward sweep over the ops between `xs` and `ys`."""
+
+import enum
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from graphdiff.autodiff.paths import ancestors, between, can_have_gradient
+from graphdiff.autodiff.twins import first_twins
+from graphdiff.graph import (
+    Graph,
+    IndexedSlices,
+    Operation,
+    Tensor,
+    TensorLike,
+    convert_to_tensor,
+    dtypes,
+    format_dims,
+    get_gradient_function,
+    graph_of,
+    merge_dims,
+)
+from graphdiff.graph.errors import describe_failure
+from graphdiff.ops.arithmetic import add_n
+from graphdiff.ops.broadcasting import broadcast_like
+from graphdiff.ops.casts import cast
+from graphdiff.ops.demand import wanting
+from graphdiff.ops.fills import ones_like, zeros_like
+from graphdiff.ops.identity import identity
+from graphdiff.ops.joining import concat
+
+Gradient = Tensor | IndexedSlices
+
+_TAKE_SLICES = frozenset({"Identity", "IdentityN", "ReadVariableOp", "AddN", "Cast"})
+"""The gradient functions that pass an `IndexedSlices` on. All others are given dense tensors."""
+
+
+class UnconnectedGradients(enum.Enum):
+    """What `gradients` gives for an `x` on which no `y` depends."""
+
+    NONE = "none"
+    ZERO = "zero"
+
+
+class AggregationMethod:
+    """TensorFlow's ways to add up gradients. Here they are all the same: the compiler fuses the sum."""
+
+    ADD_N = DEFAULT = 0
+    EXPERIMENTAL_TREE = 1
+    EXPERIMENTAL_ACCUMULATE_N = 2
+
+
+@dataclass(frozen=True)
+class GradientCall:
+    """The record of one `gradients` call. `differentiated` are the ops whose gradient functions it called."""
+
+    ys: list[Tensor]
+    xs: list[Tensor]
+    seeds: list[Gradient | None]
+    results: list[Gradient | None]
+    differentiated: list[Operation]
+    order: int
+
+
+def gradient_calls(graph: Graph) -> list[GradientCall]:
+    """The record of each `gradients` call on `graph`, oldest first."""
+    return graph.get_collection(GradientCall)
+
+
+def gradients(
+    ys: Any,
+    xs: Any,
+    grad_ys: Any = None,
+    name: str | None = "gradients",
+    colocate_gradients_with_ops: bool = False,
+    gate_gradients: bool = False,
+    aggregation_method: int | None = None,
+    stop_gradients: Any = None,
+    unconnected_gradients: UnconnectedGradients | str = UnconnectedGradients.NONE,
+) -> list[Any]:
+    """For each of `xs`, the derivative of the sum of all `ys`, as new ops that can be differentiated again.
+
+    `grad_ys` weights each of `ys`, by ones if not given. `stop_gradients` are treated as constants. An `x` on which no
+    `y` depends gets `None`, or zeros with `unconnected_gradients="zero"`. A complex `x` gets the conjugate derivative.
+
+    `colocate_gradients_with_ops`, `gate_gradients` and `aggregation_method` only tune TensorFlow, and change nothing.
+    """
+    zero_if_unconnected = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    ys, xs = _as_list(ys), _as_list(xs)
+    weights = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    if len(weights) != len(ys):
+        raise ValueError(f"there are {len(weights)} grad_ys for {len(ys)} ys")
+    graph = graph_of([*ys, *xs])
+    with graph.as_default(), graph.name_scope(name or "gradients"):
+        targets, sources = [convert_to_tensor(y) for y in ys], [_source(x, graph) for x in xs]
+        stops = {_source(x, graph) for x in _as_list(() if stop_gradients is None else stop_gradients)}
+        sweep = _Sweep(graph, [graph.as_graph_element(y) for y in targets], sources, stops)
+        with graph.differentiating(None, sweep.order):
+            seeds = [sweep.seed(y, weight) for y, weight in zip(targets, weights, strict=True)]
+            differentiated = sweep.run()
+            results = [sweep.total(x) for x in sources]
+            if zero_if_unconnected:
+                results = [zeros_like(x) if grad is None else grad for x, grad in zip(xs, results, strict=True)]
+    graph.add_to_collection(GradientCall, GradientCall(targets, sources, seeds, results, differentiated, sweep.order))
+    return list(results)
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _source(x: Any, graph: Graph) -> Tensor:
+    """The tensor that collects the gradient for `x`. For a variable, all of its reads lead there."""
+    if not isinstance(x, TensorLike):
+        raise TypeError(f"gradients are taken with respect to tensors and variables, not {x!r}")
+    return graph.as_graph_element(x)
+
+
+class _Sweep:
+    """The gradients that have reached each tensor so far."""
+
+    def __init__(self, graph: Graph, ys: list[Tensor], xs: list[Tensor], stops: set[Tensor]) -> None:
+        self.graph, self.stops = graph, stops
+        ops = ancestors(ys, xs, stops)
+        self.path, self.wanted = between(ops, xs, stops)
+        self.order = 1 + max((op.derivative_order for op in self.path), default=0)
+        self.twins: dict[Tensor, Tensor] = {}
+        if self.order > 1:
+            # What a call returned may be fed, so it stays apart from its twins.
+            returned = {grad for call in gradient_calls(graph) for grad in call.results if isinstance(grad, Tensor)}
+            self.twins = first_twins(ops, {*xs, *stops, *returned})
+        self.arrived: defaultdict[Tensor, list[Gradient]] = defaultdict(list)
+
+    def seed(self, y: Tensor, weight: Any) -> Gradient | None:
+        if weight is None and y.dtype.is_complex:
+            raise TypeError(f"'{y.name}' is complex, so its gradient needs grad_ys")
+        if y not in self.wanted:
+            return None
+        seed = ones_like(y, name="grad_ys") if weight is None else _weight_for(y, weight)
+        self._send(seed, y)
+        return seed
+
+    def _send(self, grad: Gradient, tensor: Tensor) -> None:
+        self.arrived[self.twins.get(tensor, tensor)].append(grad)
+
+    def total(self, tensor: Tensor) -> Gradient | None:
+        terms = self.arrived.get(tensor)
+        if not terms:
+            return None
+        if len(terms) > 1:
+            terms[:] = [_sum(terms)]
+        return terms[0]
+
+    def run(self) -> list[Operation]:
+        """Send the gradients back to `xs`, and return the ops that they went through."""
+        differentiated = []
+        with wanting(self.wanted):
+            for op in reversed(self.path):
+                if any(y in self.arrived and y not in self.stops for y in op.outputs):
+                    differentiated.append(op)
+                    with self.graph.differentiating(op, self.order), self.graph.name_scope(f"{op.name}_grad"):
+                        self._differentiate(op)
+        return differentiated
+
+    def _differentiate(self, op: Operation) -> None:
+        function: Any = get_gradient_function(op)
+        results = _as_list(function(op, *(self._incoming(op, y) for y in op.outputs)))
+        if len(results) != len(op.inputs):
+            raise ValueError(
+                describe_failure(op, f"its gradient function gave {len(results)} gradients for {len(op.inputs)} inputs")
+            )
+        for x, grad in zip(op.inputs, results, strict=True):
+            if grad is not None and x in self.wanted:
+                self._send(_checked(grad, x, op), x)
+
+    def _incoming(self, op: Operation, y: Tensor) -> Gradient | None:
+        grad = None if y in self.stops else self.total(y)
+        if grad is None:
+            return zeros_like(y) if can_have_gradient(y) else None
+        return grad if op.gradient_type in _TAKE_SLICES else convert_to_tensor(grad)
+
+
+def _weight_for(y: Tensor, weight: Any) -> Gradient:
+    if not isinstance(weight, TensorLike):
+        weight = convert_to_tensor(weight, y.dtype)
+    if weight.dtype is not y.dtype:
+        raise TypeError(f"'{y.name}' is {y.dtype.name}, but its grad_ys is {weight.dtype.name}")
+    return weight if isinstance(weight, IndexedSlices) else broadcast_like(identity(weight, "grad_ys"), y)
+
+
+def _checked(grad: Any, x: Tensor, op: Operation) -> Gradient:
+    """`grad` with the static shape of `x`. Raises `ValueError` if it cannot be a gradient for `x`."""
+    if not isinstance(grad, Tensor | IndexedSlices):
+        grad = convert_to_tensor(grad, preferred_dtype=x.dtype)
+    if grad.dtype is not x.dtype:
+        raise ValueError(describe_failure(op, f"its gradient for '{x.name}' is {grad.dtype.name}, not {x.dtype.name}"))
+    if isinstance(grad, Tensor):
+        try:
+            grad.spec.shape = merge_dims(grad.spec.shape, x.spec.shape)
+        except ValueError:
+            shapes = f"{format_dims(grad.spec.shape)}, not {format_dims(x.spec.shape)}"
+            raise ValueError(describe_failure(op, f"its gradient for '{x.name}' has shape {shapes}")) from None
+    return grad
+
+
+def _sum(terms: Sequence[Gradient]) -> Gradient:
+    slices = [term for term in terms if isinstance(term, IndexedSlices)]
+    if len(slices) < len(terms):
+        return add_n(terms)
+    indices = [term.indices for term in slices]
+    if any(index.dtype is not indices[0].dtype for index in indices):
+        indices = [cast(index, dtypes.int64) for index in indices]
+    return IndexedSlices(concat([term.values for term in slices], 0), concat(indices, 0), slices[0].dense_shape)

@@ -1,0 +1,43 @@
+"""Which part of a graph lies between the `xs` and the `ys` of a `gradients` call."""
+
+from collections.abc import Collection, Iterable
+
+from graphdiff.graph import GRADIENTS, Operation, Tensor
+
+
+def can_have_gradient(tensor: Tensor) -> bool:
+    return tensor.dtype.kind in "fc"
+
+
+def ancestors(ys: Iterable[Tensor], xs: Iterable[Tensor], stops: Collection[Tensor]) -> list[Operation]:
+    """The ops that `ys` need, in order of creation, leaving out those too early to depend on `xs`."""
+    earliest = min((x.op.index for x in xs), default=0)
+    found: set[Operation] = set()
+    pending = list(ys)
+    while pending:
+        tensor = pending.pop()
+        op = tensor.op
+        if op not in found and op.index > earliest and tensor not in stops:
+            found.add(op)
+            pending += op.inputs
+    return sorted(found, key=lambda op: op.index)
+
+
+def between(
+    ops: Iterable[Operation], xs: Iterable[Tensor], stops: Collection[Tensor]
+) -> tuple[list[Operation], set[Tensor]]:
+    """Those of `ops` through which a gradient could reach `xs`, and the tensors that it could pass on the way.
+
+    An op's definition lists as `shape_inputs` the inputs of which it reads only the shape.
+    """
+    path = []
+    wanted = set(filter(can_have_gradient, xs))
+    for op in ops:
+        if wanted.isdisjoint(op.inputs) or GRADIENTS.get(op.gradient_type, LookupError) is None:
+            continue
+        ignored = getattr(op.definition, "shape_inputs", ())
+        if ignored and wanted.isdisjoint(x for place, x in enumerate(op.inputs) if place not in ignored):
+            continue
+        path.append(op)
+        wanted.update(y for y in op.outputs if can_have_gradient(y) and y not in stops)
+    return path, wanted

@@ -1,0 +1,3 @@
+"""Linear algebra: `tf.linalg`."""
+
+from graphdiff.ops.matmul import matmul

@@ -1,0 +1,70 @@
+"""Elementwise functions, reductions, scans and segments: `tf.math`."""
+
+from graphdiff.ops.activations import log_sigmoid, sigmoid, softplus, softsign, tanh
+from graphdiff.ops.arithmetic import absolute as abs
+from graphdiff.ops.arithmetic import (
+    add,
+    add_n,
+    maximum,
+    minimum,
+    multiply,
+    multiply_no_nan,
+    negative,
+    polyval,
+    reciprocal_no_nan,
+    scalar_mul,
+    sign,
+    square,
+    squared_difference,
+    subtract,
+    truediv,
+)
+from graphdiff.ops.arithmetic import div_no_nan as divide_no_nan
+from graphdiff.ops.arithmetic import truediv as divide
+from graphdiff.ops.casts import angle, conj, imag, real
+from graphdiff.ops.logic import (
+    equal,
+    greater,
+    greater_equal,
+    is_finite,
+    is_inf,
+    is_nan,
+    less,
+    less_equal,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    not_equal,
+)
+from graphdiff.ops.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt, xdivy, xlog1py, xlogy
+from graphdiff.ops.powers import power as pow
+from graphdiff.ops.reductions import (
+    argmax,
+    argmin,
+    reduce_all,
+    reduce_any,
+    reduce_max,
+    reduce_mean,
+    reduce_min,
+    reduce_prod,
+    reduce_sum,
+)
+from graphdiff.ops.rounding import ceil, floor, floordiv, floormod, rint
+from graphdiff.ops.rounding import floormod as mod
+from graphdiff.ops.rounding import round_half_even as round
+from graphdiff.ops.scans import cumprod, cumsum
+from graphdiff.ops.segments import (
+    bincount,
+    segment_max,
+    segment_mean,
+    segment_min,
+    segment_sum,
+    unsorted_segment_max,
+    unsorted_segment_mean,
+    unsorted_segment_min,
+    unsorted_segment_sum,
+)
+from graphdiff.ops.softmax import log_softmax, softmax
+from graphdiff.ops.transposing import invert_permutation
+from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan

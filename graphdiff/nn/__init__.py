@@ -1,0 +1,38 @@
+"""The layers and activations of neural networks: `tf.nn`."""
+
+from graphdiff.ops.activations import (
+    elu,
+    leaky_relu,
+    relu,
+    relu6,
+    selu,
+    sigmoid,
+    silu,
+    softplus,
+    softsign,
+    tanh,
+)
+from graphdiff.ops.activations import silu as swish
+from graphdiff.ops.convolution import (
+    atrous_conv2d,
+    conv1d,
+    conv1d_transpose,
+    conv2d,
+    conv2d_backprop_filter,
+    conv2d_backprop_input,
+    conv2d_transpose,
+    conv3d,
+    conv3d_transpose,
+    convolution,
+    depthwise_conv2d,
+    separable_conv2d,
+)
+from graphdiff.ops.morphology import dilation2d
+from graphdiff.ops.pooling import avg_pool, avg_pool1d, avg_pool3d, max_pool, max_pool1d, max_pool2d, max_pool3d, pool
+from graphdiff.ops.pooling import avg_pool as avg_pool2d
+from graphdiff.ops.softmax import (
+    log_softmax,
+    softmax,
+    softmax_cross_entropy_with_logits,
+    softmax_cross_entropy_with_logits_v2,
+)

@@ -1,0 +1,36 @@
+"""Reading the arguments that many ops share: old spellings, axes and index lists."""
+
+from typing import Any
+
+import numpy as np
+
+from graphdiff.graph import TensorSpec
+
+
+def renamed(new_name: str, new: Any, old_name: str, old: Any) -> Any:
+    """The value of an argument that also has an older name."""
+    if new is not None and old is not None:
+        raise ValueError(f"give {new_name} or its old spelling {old_name}, not both")
+    return new if old is None else old
+
+
+def index_list(value: Any) -> Any:
+    """A shape or a list of axes as an op's input. An empty list would otherwise become float32."""
+    return np.zeros(0, np.int32) if isinstance(value, list | tuple | range) and not value else value
+
+
+def positive_axis(axis: int, rank: int) -> int:
+    """`axis` counted from the front. Raises `ValueError` if there is no such axis."""
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} is out of range for rank {rank}")
+    return int(axis) % rank
+
+
+def known_integer(spec: TensorSpec, role: str) -> int | None:
+    """The value of an input that must be one integer, if it is known."""
+    if spec.dtype.kind not in "iu":
+        raise TypeError(f"{role} must be an integer, not {spec.dtype.name}")
+    if spec.shape not in (None, (), (1,), (None,)):
+        raise ValueError(f"{role} must be a scalar")
+    value = spec.value
+    return None if value is None else value.item()
