@@ -89,6 +89,26 @@ REWRITES = {
     "outer product": (ir.contract, [[5, 1], [1, 3]], "broadcast broadcast mul"),
     "ones as a seed": (lambda w: ir.contract(ones(50, 1), w), [[1, 3]], "broadcast"),
     "ones as a sum": (lambda x: ir.contract(ones(1, 50), x), [[50, 3]], "reduce reshape"),
+    "shared left factor": (
+        lambda a, b, c: ir.contract(a, b) + ir.contract(c, a) + ir.contract(a, c),
+        [[3, 3]] * 3,
+        "contract contract add add",
+    ),
+    "shared factors at two depths": (
+        lambda a, b, w: ir.contract(ir.sin(ir.contract(a, w) + ir.contract(b, w)), w) + ir.contract(a * b, w),
+        [[5, 3], [5, 3], [3, 3]],
+        "add contract sin mul add contract",
+    ),
+    "product needed elsewhere": (
+        lambda a, b, w: (ir.contract(a, w) + ir.contract(b, w)) * ir.contract(a, w),
+        [[5, 3], [5, 3], [3, 3]],
+        "contract contract add mul",
+    ),
+    "shared filter": (
+        lambda a, b, w: ir.contract(ir.windows(a, 0, 3), w) + ir.contract(ir.windows(b, 0, 3), w),
+        [[9], [9], [3, 2]],
+        "windows windows contract contract add",
+    ),
     "fifth power": (lambda x: ir.power(x, 5), [[3]], "mul mul mul"),
 }
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from codegen import ir
 from codegen.passes.simplify import algebra, broadcasts, constants, joins, sums, views
 from codegen.passes.simplify.engine import Rewriter
+from codegen.passes.simplify.factoring import factor_products
 from codegen.passes.simplify.matching import uniform_number
 
 RULES = (
@@ -71,7 +72,8 @@ def simplify(program: ir.Program) -> ir.Program:
 
     An empty value remains only as a result, and is then a constant.
     """
-    program = program.map_roots(Rewriter(RULES))
+    rewriter = Rewriter(RULES)
+    program = factor_products(program.map_roots(rewriter)).map_roots(rewriter)
     checks: dict[ir.Value, ir.Check] = {}
     for check in program.checks:
         if not uniform_number(check.holds):
