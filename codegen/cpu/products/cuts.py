@@ -16,7 +16,7 @@ LEAST_PART = 512
 CHUNK_CYCLES = 16_000
 """The least work that is worth a chunk of its own."""
 CHUNKS_FOR_EACH_CORE = 16
-MOST_TOTALS_BYTES = 512 << 10
+MOST_TOTALS_BYTES = 1 << 20
 
 
 class Cut(NamedTuple):
@@ -59,7 +59,11 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     heights = _finer_sizes(rows, row_block, height, most_chunks)
     widths = _finer_sizes(columns, column_block, column_step, most_chunks)
     left_cost = _cost_of_reading(method.product.left, method.left, host)
-    right_cost = 64 if method.streams else _cost_of_reading(method.product.right, method.right, host)
+    right_cost = _cost_of_reading(method.product.right, method.right, host)
+
+    if method.streams:
+        # Short lines would break the stream.
+        left_cost += 64
 
     def time(block: tuple[int, int]) -> float:
         units = batches * parts * ceil_div(rows, block[0]) * ceil_div(columns, block[1])
@@ -78,7 +82,7 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
 def _count_parts(method: Method, worthwhile: int) -> int:
     """Depth is split where the result is small beside it, and so offers little else to share."""
     batches, rows, columns, depth = method.product.extents
-    least = 128 if method.streams else max(LEAST_PART, 4 * math.isqrt(rows * columns))
+    least = 128 if method.streams else max(LEAST_PART, 4 * math.isqrt(rows * columns), rows, columns)
     most = max(1, min(MOST_PARTS // batches, worthwhile, depth // least))
     return 1 << (most.bit_length() - 1)
 
@@ -93,8 +97,8 @@ def _finer_sizes(count: int, most: int, step: int, most_cuts: int) -> list[int]:
 
 def _cost_of_reading(operand: Operand, packing: Packing, host: Host) -> int:
     """Of one element in one more unit, in multiply-adds."""
-    is_far = operand.access.buffer.nbytes > host.l2_bytes // 2
-    return (1 if packing is Packing.NONE else 6) + 4 * is_far
+    nbytes = operand.access.buffer.nbytes
+    return (1 if packing is Packing.NONE else 8) * (1 + (nbytes > host.l2_bytes // 2) + (nbytes > host.l3_bytes // 4))
 
 
 def _cache_blocks(method: Method, host: Host) -> tuple[int, int]:

@@ -14,6 +14,8 @@ FEW_ROWS = 4
 """Up to here a block has exactly the product's rows. Beyond, their number seldom changes any routine."""
 MOST_ROWS_UNPACKED = 12
 """So few rows cannot repay a copy of the right operand."""
+MOST_DEPTH_UNPACKED = 32
+"""So few lines of the left operand stay in the cache, however far apart they are."""
 MOST_UNPACKED_STRIDE = 512
 """In bytes. Lines that are further apart would crowd a few sets of the cache."""
 
@@ -57,7 +59,7 @@ def _methods(product: Product, host: Host) -> Iterator[Method]:
     tallest = rows if rows <= FEW_ROWS else MOST_POINTERS
 
     right_stays = right.is_matrix and right.line_stride == 1 and (_is_compact(right) or rows <= MOST_ROWS_UNPACKED)
-    left_stays = left.is_matrix and (_is_compact(left) or right.count <= lanes)
+    left_stays = left.is_matrix and (_is_compact(left) or right.count <= lanes or left.depth[0] <= MOST_DEPTH_UNPACKED)
     for width in (2, 3, 4, 1):
         block = tallest_block(host, width, tallest)
         if block.height >= min(rows, FEW_ROWS) or rows <= FEW_ROWS:

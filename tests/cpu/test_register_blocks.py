@@ -1,0 +1,56 @@
+"""On every kind of processor, the loops that multiply keep their accumulators and pointers in registers."""
+
+import re
+
+import numpy as np
+import pytest
+
+from codegen.cpu import jit
+from codegen.cpu.host import named_host
+from codegen.cpu.products.blocks import tallest_block
+from codegen.cpu.products.microkernels import inner_products, outer_products
+from codegen.cpu.rows.products import multiply
+from codegen.cpu.rows.steps import Tiling
+from codegen.cpu.rows.sums import Accumulator, sum_calls
+from codegen.kernels import Access, Affine, Buffer, RowProduct, RowSum, Span, Tile
+
+F32 = np.dtype("float32")
+PROCESSORS = ["haswell", "skylake-avx512", "neon"]
+
+
+def multiplying_loops(routine, host):
+    """The blocks of assembly that multiply vectors and jump back to their own start."""
+    pieces = re.split(r"^(\.?LBB\w+):.*$", jit.assembly(routine.text, host), flags=re.MULTILINE)
+    loops = [
+        text[: end.end()]
+        for label, text in zip(pieces[1::2], pieces[2::2], strict=True)
+        if (end := re.search(rf"{label}\b", text))
+    ]
+    return [loop for loop in loops if re.search("vfmadd|fmla", loop)]
+
+
+def assert_no_spills(routine, host):
+    loops = multiplying_loops(routine, host)
+    assert loops
+    for loop in loops:
+        assert not re.search(r"%rsp|\bsp\b", loop), f"{routine.label}:\n{loop}"
+
+
+@pytest.mark.parametrize("processor", PROCESSORS)
+def test_products(processor):
+    host = named_host(processor)
+    for width in (1, 2, 3, 4):
+        assert_no_spills(outer_products(host, F32, tallest_block(host, width)), host)
+    assert_no_spills(inner_products(host, F32, tallest_block(host, 3 if host.registers == 16 else 4, 4)), host)
+
+
+@pytest.mark.parametrize("processor", PROCESSORS)
+@pytest.mark.parametrize(("width", "vectors", "by_lane"), [(20, 4, True), (50, 2, True), (128, 2, False)])
+def test_row_steps(processor, width, vectors, by_lane):
+    host = named_host(processor)
+    tiling = Tiling(host, vectors * host.lanes(F32))
+    x, y, weights = Span(Tile(F32, width)), Span(Tile(F32, width)), Buffer("state", F32, width * width)
+    product = RowProduct(x, width, Access(weights, Affine(0, (width, 1))))
+    assert_no_spills(multiply(tiling, product, width, y).routine, host)
+    calls = sum_calls(tiling, RowSum(width, width, ((x, y),), weights), Accumulator(F32, width, width, by_lane))
+    assert_no_spills(calls[-1].routine, host)
