@@ -10,6 +10,8 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
+import numpy as np
+
 Dims = tuple[int | None, ...] | None
 """`None` for an unknown rank, or else the extents, with `None` for each unknown one."""
 
@@ -120,6 +122,9 @@ class Dimension:
         if self.value is None:
             raise TypeError("this dimension is unknown until the graph runs; use tf.shape")
         return self.value
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self.value, dtype)
 
     def __bool__(self) -> bool:
         return bool(self.value)

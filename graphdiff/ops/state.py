@@ -57,9 +57,6 @@ class NoOp(Op):
     def infer(self) -> list[TensorSpec]:
         return []
 
-    def lower(self) -> list[ir.Value]:
-        return []
-
 
 NotDifferentiable("Placeholder")
 NotDifferentiable("NoOp")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from codegen import ir
 from graphdiff.graph import (
     DType,
     Graph,
@@ -37,7 +36,7 @@ from graphdiff.ops.state_updates import assign, assign_add, assign_sub, variable
 
 @register_op("VariableV2")
 class VariableV2(Op):
-    """The variable itself. It is never lowered: the session hands each consumer the value that it should see."""
+    """The variable itself. The session keeps its value."""
 
     stateful = True
 
@@ -49,15 +48,15 @@ class VariableV2(Op):
 
 @register_op("ReadVariableOp")
 class ReadVariable(Op):
-    """A variable's value after the latest write that this op waits for, or else at the start of the run."""
+    """A variable's value after the latest write that this op waits for, or else at the start of the run.
+
+    It is never lowered: the session hands that value to its consumers.
+    """
 
     input_names = ("resource",)
-    widens_float16 = False
+    stateful = True
 
     def infer(self, variable: TensorSpec) -> TensorSpec:
-        return variable
-
-    def lower(self, variable: ir.Value) -> ir.Value:
         return variable
 
 

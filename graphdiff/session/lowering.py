@@ -62,7 +62,7 @@ class _Lowering:
         op = node.op
         inputs: list[Any] = [self.value_of(source) for source in node.inputs]
         for position in static_positions(op):
-            array = ir.evaluate([inputs[position]])[0]
+            array = np.asarray(ir.evaluate([inputs[position]])[0], order="C")
             # Folded here, so that a chain of shape arithmetic is evaluated once.
             self.values[node.inputs[position]], inputs[position] = ir.constant(array), array
         stream = _RandomStream(self.state_of(op), self.writes) if op.definition.is_random else None

@@ -13,7 +13,7 @@ from graphdiff.graph.definition import static_positions
 from graphdiff.session.pruning import Fed, Node, PrunedGraph, Source, is_variable, tensor_of
 
 _START = -1
-_LEAVES = ("Const", "VariableV2", "NoOp")
+_LEAVES = ("Const", "VariableV2", "ReadVariableOp", "NoOp")
 """These compute nothing, and belong to no step."""
 
 
@@ -36,8 +36,13 @@ class Stage:
 
 
 def _read_inputs(node: Node) -> list[Source]:
+    """The inputs whose elements matter."""
     definition = node.op.definition
-    return [x for i, x in enumerate(node.inputs) if not (definition.overwrites and i in definition.updates)]
+    if definition.reads_only_shapes:
+        return [node.inputs[position] for position in static_positions(node.op)]
+    if definition.overwrites:
+        return [source for position, source in enumerate(node.inputs) if position not in definition.updates]
+    return node.inputs
 
 
 def is_leaf(source: Source) -> bool:
@@ -70,6 +75,7 @@ def partition(graph: PrunedGraph, feeds: Iterable[Tensor]) -> list[Stage | Node]
             stages[levels[source.op]].outputs.append(source)
     if stages:
         first = stages[min(stages)]
+        # Read before the last stage overwrites them.
         first.outputs += [x for x in dict.fromkeys(graph.fetches) if is_variable(x)]
 
     steps: list[Stage | Node] = []
@@ -95,7 +101,7 @@ def _assign_levels(nodes: list[Node]) -> dict[Operation, int]:
 
     for node in nodes:
         op, definition = node.op, node.op.definition
-        level = max([_START, *map(level_of, node.inputs), *(levels.get(c, _START) for c in op.control_inputs)])
+        level = max([_START, *map(level_of, node.inputs), *(levels.get(earlier, _START) for earlier in node.follows)])
         if op.type == "Const":
             foreseen.update(op.outputs)
         elif op.type not in _LEAVES and runs_on_host(op):

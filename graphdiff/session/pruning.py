@@ -22,6 +22,8 @@ Source = Tensor | Fed
 class Node:
     op: Operation
     inputs: list[Source]
+    follows: list[Operation]
+    """The ops that it waits for, through data or control edges."""
 
 
 @dataclass
@@ -49,7 +51,7 @@ def prune(fetches: Sequence[Tensor], targets: Sequence[Operation], fed: Collecti
         if op.type == "Placeholder":
             raise InvalidArgumentError.at(op, f"this placeholder ({op.outputs[0].spec}) must be fed")
         nodes.append(effects.resolve(op))
-    return PrunedGraph(nodes, [Fed(tensor) if tensor in fed else tensor for tensor in fetches], effects.latest)
+    return PrunedGraph(nodes, [effects.source_of(tensor) for tensor in fetches], effects.latest)
 
 
 def _needed(roots: Iterable[Operation], fed: Collection[Tensor]) -> list[Operation]:
@@ -72,17 +74,22 @@ class _Effects:
         self._fed = fed
         self._written: list[Tensor] = []
         self._writes_to: dict[Tensor, int] = {}
+        self._reads: dict[Tensor, Source] = {}
         self._after: dict[Operation, int] = {}
         self._initializing = set(_needed([op for op in ops if op in op.graph._initializers], fed))
         self._initializations = 0
 
     def resolve(self, op: Operation) -> Node:
+        follows = [tensor.op for tensor in op.inputs if tensor not in self._fed] + op.control_inputs
         after = 0
-        for earlier in [tensor.op for tensor in op.inputs if tensor not in self._fed] + op.control_inputs:
+        for earlier in follows:
             after |= self._after.get(earlier, 0)
         # An initial value sees the variables that the same run initialises.
         visible = after | self._initializations if op in self._initializing else after
-        inputs = [self._read(tensor, visible) for tensor in op.inputs]
+        inputs = [self.source_of(tensor, visible) for tensor in op.inputs]
+        if op.type == "ReadVariableOp":
+            # Consumers go straight to what is read, so a variable is never copied from one stage to the next.
+            self._reads[op.outputs[0]] = inputs[0]
         for position, value in zip(op.definition.updates, op.outputs, strict=False):
             variable, bit = op.inputs[position], 1 << len(self._written)
             inputs[position] = self.latest.get(variable, variable)
@@ -93,10 +100,10 @@ class _Effects:
             if op in op.graph._initializers:
                 self._initializations |= bit
         self._after[op] = after
-        return Node(op, inputs)
+        return Node(op, inputs, follows)
 
-    def _read(self, tensor: Tensor, visible: int) -> Source:
+    def source_of(self, tensor: Tensor, visible: int = 0) -> Source:
         if tensor in self._fed:
             return Fed(tensor)
         writes = visible & self._writes_to.get(tensor, 0)
-        return self._written[writes.bit_length() - 1] if writes else tensor
+        return self._written[writes.bit_length() - 1] if writes else self._reads.get(tensor, tensor)

@@ -61,6 +61,7 @@ class Store:
                 self._current[owner] = [place]
             elif owner in self._current and place not in self._current[owner]:
                 self.storage(owner, place).write(self.read(owner))
+                self.epoch += 1
                 self._current[owner].append(place)
 
     def keep_only(self, owners: Iterable[Operation], place: Place) -> None:

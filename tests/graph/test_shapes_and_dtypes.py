@@ -48,6 +48,7 @@ def test_dimensions_act_as_integers():
     assert (2 * six + 1, six // 4, 1.5 * six, 3 / six, six - 7) == (13, 1, 9.0, 0.5, -1)
     assert (six * unknown).value is None and (unknown < 3) is None
     assert np.zeros([six, 2]).shape == (6, 2) and tf.constant([six, 2]).dtype is tf.int32
+    assert np.sqrt(np.prod(tf.TensorShape([six, six]))) == np.asarray(six) == 6
     with pytest.raises(TypeError, match="tf.shape"):
         int(unknown)
 

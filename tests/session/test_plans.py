@@ -4,24 +4,8 @@ import numpy as np
 import pytest
 
 import graphdiff as tf
-from graphdiff.graph import OPS, HostOp, TensorSpec, apply_op
 from graphdiff.session import session as session_module
 from graphdiff.session.steps import KEPT_SPECIALISATIONS
-
-
-@pytest.fixture
-def on_host(monkeypatch):
-    """Makes a host op from a function of one array."""
-
-    class Call(HostOp):
-        def infer(self, x):
-            return TensorSpec(x.dtype, None)
-
-        def compute(self, x):
-            return self.function(x)
-
-    monkeypatch.setitem(OPS, "Call", Call)
-    return lambda function, x: apply_op("Call", [x], function=function)
 
 
 def test_shape_arithmetic_stays_in_one_stage(programs, session):
@@ -64,6 +48,14 @@ def test_host_steps_run_between_stages(session, on_host):
     assert session.run(y, {x: [1, -2, 3]}).tolist() == [10, 6]
     assert session.run(y, {x: [-1]}).tolist() == []
     assert "2 native stages, 1 host step" in str(session.explain(y, {x: [1]}))
+
+
+def test_variables_do_not_pass_between_stages(programs, session, on_host):
+    v = tf.Variable([1.0, 2.0])
+    y = on_host(np.negative, tf.reduce_sum(v)) * v
+    session.run(v.initializer)
+    assert session.run(y).tolist() == [-3, -6]
+    assert [x.shape for x in programs[1].results + programs[2].feeds] == [(), ()]
 
 
 def test_writes_wait_for_the_last_host_step(session, on_host):

@@ -50,6 +50,12 @@ def test_initial_values_follow_a_chain_of_variables(session):
     assert b.eval().tolist() == [2, 4, 6]
 
 
+def test_a_variable_has_a_shape_before_it_has_a_value(session):
+    like = tf.Variable(tf.ones_like(tf.Variable([3, 4])))
+    session.run(like.initializer)
+    assert session.run(like).tolist() == [1, 1]
+
+
 def test_an_uninitialised_variable_is_named(session):
     ready, late = tf.Variable(1.0, name="ready"), tf.Variable(2.0, name="late")
     session.run(ready.initializer)
