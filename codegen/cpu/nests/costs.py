@@ -20,6 +20,11 @@ _CHUNK_CYCLES = 10_000
 PARALLEL_CYCLES = 20_000
 _MOST_CHUNKS = 256
 
+_FEWEST_ELEMENTS_FOR_TWO = 1 << 15
+_FEWEST_ELEMENTS_FOR_FOUR = 1 << 19
+# The processor overlaps the trips of a cheaper body by itself, and a dearer one takes too long to compile.
+_LATENCY_BOUND_CYCLES = range(30, 120)
+
 
 def chunk_count(cycles: float) -> int:
     return 1 if cycles < PARALLEL_CYCLES else min(_MOST_CHUNKS, 2 * math.ceil(cycles / _CHUNK_CYCLES / 2))
@@ -41,8 +46,15 @@ def vector_cycles(formula: Formula, vector_axis: int | None, lanes: int) -> floa
     return cycles + 1
 
 
-def filled_share(extent: int, lanes: int) -> float:
-    return extent / (ceil_div(extent, lanes) * lanes)
+def registers_per_vector(body: Body, elements: int, columns: int, lanes: int) -> int:
+    """With several, the latency of one hides behind the others. The code is longer, so only large kernels get them."""
+
+    def fits(registers: int) -> bool:
+        return columns > 0.9 * ceil_div(columns, registers * lanes) * registers * lanes
+
+    if elements >= _FEWEST_ELEMENTS_FOR_FOUR and int(_body_cycles(body)) in _LATENCY_BOUND_CYCLES and fits(4):
+        return 4
+    return 2 if elements >= _FEWEST_ELEMENTS_FOR_TWO and fits(2) else 1
 
 
 @lru_cache(MOST_REMEMBERED_TEXTS)

@@ -21,8 +21,6 @@ from codegen.kernels import Access, Affine, Body, Buffer, Formula, Instruction, 
 _NO_TERMS = Formula(Body((), ()), ())
 # A longer float32 sum or product is carried in float64.
 _MOST_NARROW_TERMS = 16
-# From this many elements, two registers a vector are worth the longer code: one's latency hides behind the other's.
-_FEWEST_ELEMENTS_TO_INTERLEAVE = 1 << 15
 _FEWEST_TERMS_IN_A_PART = 32
 _MOST_PARTIAL_SUMS = 1 << 20
 
@@ -110,14 +108,14 @@ def _accesses(nest: Reduction) -> tuple[Access, ...]:
 
 def _lay_out(nest: Reduction, host: Host, *, running: bool = False) -> _Layout:
     extents, kept_rank = nest.kept + nest.reduced, len(nest.kept)
-    lanes = costs.natural_lanes((nest.terms if nest.combiners else nest.finish).body, host)
+    body = (nest.terms if nest.combiners else nest.finish).body
+    lanes = costs.natural_lanes(body, host)
     candidates: list[int | None] = [*reversed(range(kept_rank if running else len(extents)))] or [None]
     cycles, _, axis = min((_cycles(nest, axis, lanes, running), order, axis) for order, axis in enumerate(candidates))
     columns = 1 if axis is None else extents[axis]
     strided = [access.position for access in _accesses(nest) if access_pattern(access, axis).is_lane_by_lane]
-    large = math.prod(extents) >= _FEWEST_ELEMENTS_TO_INTERLEAVE
-    if large and not strided and costs.filled_share(columns, 2 * lanes) > 0.9:
-        lanes *= 2
+    if not strided:
+        lanes *= costs.registers_per_vector(body, math.prod(extents), columns, lanes)
 
     def cut(axes: range, tiles: int) -> Group:
         rows = [other for other in axes if other != axis]
