@@ -1,0 +1,135 @@
+"""Turns IR values into nodes, and resolves their views. A view is copied only where no layout can describe it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen import ir
+from codegen.kernels import Buffer
+from codegen.passes.fuse import nodes
+from codegen.passes.fuse.layouts import (
+    Axis,
+    Cuts,
+    cuts_of,
+    cuts_within,
+    nest_together,
+    normalised,
+    through,
+)
+from codegen.passes.fuse.nodes import Given, Node, Point, Read, read
+
+INDEX = np.dtype(np.int64)
+
+
+def flatten(roots: Sequence[ir.Value], inputs: Mapping[ir.Value, Node]) -> dict[ir.Value, Read]:
+    """Where to read each value that `roots` need. None may be empty."""
+    flattener = _Flattener()
+    reads = {value: read(node) for value, node in inputs.items()}
+    for value in ir.topological_order(roots):
+        if value not in reads:
+            flattener.origin = value.origin
+            reads[value] = flattener.convert(value, [reads[x] for x in value.operands])
+    return reads
+
+
+def _counts(source: Read) -> bool:
+    return isinstance(source.node, Given) and source.node.buffer.kind == "counting"
+
+
+class _Flattener:
+    def __init__(self) -> None:
+        self.origin: Any = None
+        self.copies: dict[Read, Read] = {}
+
+    def convert(self, value: ir.Value, operands: list[Read]) -> Read:
+        dtype, size, origin = value.dtype, value.size, value.origin
+        match value:
+            case ir.Elementwise(function=function):
+                return self.point(function, dtype, operands)
+            case ir.View():
+                return self.view(value, operands[0])
+            case ir.Constant(array=array):
+                return read(nodes.constant(array))
+            case ir.Iota():
+                return read(nodes.given(Buffer("counting", dtype, size)))
+            case ir.Contract():
+                return self.product(value, *operands)
+            case ir.Gather():
+                return self.gather(value, *operands)
+            case ir.Reduce(combiner=combiner, axes=axes):
+                domain = value.operand.shape
+                terms = self.fitting(operands[0], cuts_of(domain))
+                return read(nodes.Fold(dtype, size, [terms], value.shape, combiner, domain, axes, origin=origin))
+            case ir.Concat(axis=axis):
+                outer = math.prod(value.shape[:axis])
+                pieces = [self.fitting(x, cuts_of((outer, x.layout.size // outer))) for x in operands]
+                return read(nodes.Joined(dtype, size, pieces, outer, origin=origin))
+            case ir.Scan(combiner=combiner, axis=axis):
+                source, inner = self.in_memory(operands[0]), math.prod(value.shape[axis + 1 :])
+                return read(nodes.Running(dtype, size, [source], combiner, value.shape[axis], inner, origin=origin))
+            case ir.Scatter(combiner=combiner):
+                inputs = [operands[0], *map(self.in_memory, operands[1:])]
+                return read(nodes.Scattered(dtype, size, inputs, combiner, origin=origin))
+        raise KeyError(f"{value} is neither a feed nor a variable of the program")
+
+    def copied(self, source: Read) -> Read:
+        """The same elements in a node of their own. The layout is contiguous, so it fits any loops."""
+        if source not in self.copies:
+            # Fusion undoes this copy wherever the loops allow.
+            self.copies[source] = read(nodes.copy_of(source, self.origin))
+        return self.copies[source]
+
+    def fitting(self, source: Read, cuts: Cuts) -> Read:
+        return source if source.direct or nest_together(cuts | source.layout.cuts) else self.copied(source)
+
+    def in_memory(self, source: Read) -> Read:
+        return source if source.direct and not _counts(source) else self.copied(source)
+
+    def view(self, view: ir.View, source: Read) -> Read:
+        layout = through(view, source.layout)
+        if layout is None:
+            source = self.copied(source)
+            layout = through(view, source.layout)
+        return read(source.node, layout)
+
+    def point(self, function: str, dtype: np.dtype, operands: list[Read]) -> Read:
+        cuts: Cuts = frozenset()
+        for position, operand in enumerate(operands):
+            if len(operand.layout.axes) > 1:
+                operands[position] = self.fitting(operand, cuts)
+                cuts |= operands[position].layout.cuts
+        return read(Point(dtype, operands[0].layout.size, operands, function, origin=self.origin))
+
+    def product(self, value: ir.Contract, left: Read, right: Read) -> Read:
+        left_shape, right_shape = (x.shape for x in value.operands)
+        start, end = value.batch_rank, len(left_shape) - value.depth_rank
+        shapes = left_shape[:start], left_shape[start:end], left_shape[end:], value.shape[end:]
+        batch, rows, depth, columns = nodes.sizes(*shapes)
+        left, right = self.fitting(left, cuts_of(left_shape)), self.fitting(right, cuts_of(right_shape))
+        left_parts, right_parts = left.layout.parts((batch, rows, depth)), right.layout.parts((batch, depth, columns))
+        shared = (left_parts[0], right_parts[0]), (left_parts[2], right_parts[1])
+        if not all(nest_together(cuts_within(a) | cuts_within(b)) for a, b in shared):
+            right = self.copied(right)
+        inputs = [left, right]
+        return read(
+            nodes.Product(value.dtype, value.size, inputs, value.shape, batch, rows, depth, columns, origin=self.origin)
+        )
+
+    def gather(self, value: ir.Gather, table: Read, indices: Read) -> Read:
+        length, count = value.operands[0].shape[0], indices.layout.size
+        width = value.size // count
+        parts = table.layout.split((length, width))
+        if parts is None or len(parts[0]) > 1 or table.layout.limits or _counts(table):
+            table = self.copied(table)
+        leading, row = table.layout.parts((length, width))
+        first_row = read(table.node, normalised([Axis(count, (0,)), *row], table.layout.offsets))
+
+        axes, offsets, limits = indices.layout
+        displacement = read(indices.node, normalised([*axes, Axis(width, (0,) * len(offsets))], offsets, limits))
+        for function, number in ("max", 0), ("min", length - 1), ("mul", leading[0].strides[0] if leading else 0):
+            if (function, number) != ("mul", 1):
+                operand = nodes.repeated(nodes.constant(np.array(number, INDEX)), value.size)
+                displacement = self.point(function, INDEX, [displacement, operand])
+        return read(Point(value.dtype, value.size, [displacement, first_row], "gather", origin=self.origin))
