@@ -1,6 +1,6 @@
 """A graph-mode differentiation compiler with TensorFlow 1's interface: `import graphdiff as tf`."""
 
-from graphdiff import config, errors, linalg, math, nn, random, raw_ops, test, train
+from graphdiff import config, errors, linalg, losses, math, nn, random, raw_ops, test, train
 from graphdiff.autodiff.custom import custom_gradient
 from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
 from graphdiff.graph import (
