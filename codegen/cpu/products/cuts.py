@@ -74,7 +74,7 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     row_block, column_block = min(combinations(heights, widths), key=time)
     counts = ceil_div(rows, row_block), ceil_div(columns, column_block), parts
     units = batches * math.prod(counts)
-    strip = min(row_block, height * _blocks_in_strip(method, host, column_block))
+    strip = min(row_block, height * _blocks_in_strip(method, host, column_block, depth_block))
     blocks = row_block, column_block, depth_block, strip, part
     return Cut(rows, columns, depth, *blocks, *counts, units, max(1, units // most_chunks))
 
@@ -112,7 +112,8 @@ def _cache_blocks(method: Method, host: Host) -> tuple[int, int]:
     return depth_block, max(1, min(host.l2_bytes * 5 // 8 // line_bytes, 2048) // panel + 1) * panel
 
 
-def _blocks_in_strip(method: Method, host: Host, column_block: int) -> int:
-    """Few enough for their totals to stay in L1, but enough to repay the start of a copy."""
-    fitting = host.l1_bytes // 4 // (method.block.height * column_block * method.product.dtype.itemsize)
-    return {Packing.NONE: max(1, fitting), Packing.ALONG_DEPTH: 4, Packing.ALONG_LINES: 16}[method.left]
+def _blocks_in_strip(method: Method, host: Host, column_block: int, depth_block: int) -> int:
+    """Few enough for their totals and their copy to stay in L1, but enough to repay the start of that copy."""
+    row = column_block + depth_block * (method.left is not Packing.NONE)
+    fitting = host.l1_bytes // 2 // (method.block.height * row * method.product.dtype.itemsize)
+    return max(fitting, {Packing.NONE: 1, Packing.ALONG_DEPTH: 4, Packing.ALONG_LINES: 16}[method.left])

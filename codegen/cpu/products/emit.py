@@ -10,10 +10,10 @@ from codegen.cpu.products.driver import Course, Layout, driver
 from codegen.cpu.products.epilogue import epilogue
 from codegen.cpu.products.methods import Method, Packing, choose_method
 from codegen.cpu.products.microkernels import inner_products, outer_products
-from codegen.cpu.products.packing import Source, copy_block, transpose
+from codegen.cpu.products.packing import Source, copy_arguments, copy_block, transpose
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.products.routines import CACHE_LINE, round_up
-from codegen.cpu.products.walks import Ranks, walk_arguments
+from codegen.cpu.products.walks import Ranks
 from codegen.cpu.routines import ceil_div
 from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.kernels import Access, Affine, Buffer, Contraction
@@ -38,11 +38,10 @@ def emit_method(method: Method, host: Host, cores: int) -> list[Task]:
         )
         return [_multiply(method, cut, result, host)]
 
-    left, right = product.left, product.right
-    part_size = math.prod(left.batch) * cut.rows * stored_columns
+    part_size = math.prod(product.batch) * cut.rows * stored_columns
     partial = Buffer("temporary", product.dtype, cut.parts * part_size)
-    batch_strides = _strides(left.batch, cut.rows * stored_columns)
-    strides = (*batch_strides, *_strides(left.lines, stored_columns), *_strides(right.lines, 1), part_size)
+    batch_strides = _strides(product.batch, cut.rows * stored_columns)
+    strides = (*batch_strides, *_strides(product.rows, stored_columns), *_strides(product.columns, 1), part_size)
     multiply = _multiply(method, cut, [Address(partial), *batch_strides, stored_columns, part_size], host)
     return [multiply, *emit_reduction(product.sum_of_parts(Access(partial, Affine(0, strides)), cut.parts), host)]
 
@@ -50,7 +49,7 @@ def emit_method(method: Method, host: Host, cores: int) -> list[Task]:
 def _multiply(method: Method, cut: Cut, result: Sequence[Argument] | None, host: Host) -> Task:
     """`result` is the address and strides of the totals, if they need no epilogue."""
     product, dtype = method.product, method.product.dtype
-    batch = product.left.batch
+    batch = product.batch
     layout, scratch_size = _lay_out(method, cut, host, keeps_totals=result is None)
     transposes = method.right is Packing.ALONG_DEPTH and not method.inner
 
@@ -132,13 +131,13 @@ def _copy_along_depth(operand: Operand, host: Host) -> Walk:
     groups = operand.batch, operand.lines, operand.depth
     source = Source.of(operand.access, Ranks(*map(len, groups)))
     routine = copy_block(host, operand.dtype, source, _run_width(operand, operand.depth[-1], host), False)
-    return routine, walk_arguments(groups, [operand.access])
+    return routine, copy_arguments(groups, operand.access)
 
 
 def _copy_along_lines(operand: Operand, width: int, in_panels: bool, host: Host) -> Walk:
     groups, access = (operand.batch, operand.depth, operand.lines), operand.depth_first
     routine = copy_block(host, operand.dtype, Source.of(access, Ranks(*map(len, groups))), width, in_panels)
-    return routine, walk_arguments(groups, [access])
+    return routine, copy_arguments(groups, access)
 
 
 def _run_width(operand: Operand, run: int, host: Host) -> int:

@@ -34,9 +34,9 @@ class _Kind(NamedTuple):
 
 def epilogue(product: Product, host: Host) -> tuple[Routine, list[Argument]]:
     """A routine and its table. It takes the walk's parameters, then the totals and their row stride."""
-    finish, groups = product.finish, (product.left.batch, product.left.lines, product.right.lines)
+    finish, groups = product.finish, (product.batch, product.rows, product.columns)
     accesses = finish.loads + finish.stores
-    ragged = product.right.lines[-1] % host.lanes(product.dtype) != 0
+    ragged = product.columns[-1] % host.lanes(product.dtype) != 0
     routine = _routine(
         host, product.dtype, finish.body, tuple(map(_Kind.of, accesses)), Ranks(*map(len, groups)), ragged
     )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import MOST_POINTERS, Block, tallest_block
-from codegen.cpu.products.packing import is_contiguous
+from codegen.cpu.products.packing import NEAR_STRIDE, is_contiguous
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.routines import ceil_div
 
@@ -16,8 +16,6 @@ MOST_ROWS_UNPACKED = 12
 """So few rows cannot repay a copy of the right operand."""
 MOST_DEPTH_UNPACKED = 32
 """So few lines of the left operand stay in the cache, however far apart they are."""
-MOST_UNPACKED_STRIDE = 512
-"""In bytes. Lines that are further apart would crowd a few sets of the cache."""
 
 
 class Packing(Enum):
@@ -71,7 +69,7 @@ def _methods(product: Product, host: Host) -> Iterator[Method]:
 
 
 def _is_compact(operand: Operand) -> bool:
-    return abs(operand.depth_stride) * operand.dtype.itemsize <= MOST_UNPACKED_STRIDE
+    return abs(operand.depth_stride) * operand.dtype.itemsize <= NEAR_STRIDE
 
 
 def _packing(operand: Operand, stays: bool, host: Host) -> Packing:
@@ -96,13 +94,14 @@ def _cycles(method: Method, host: Host) -> float:
 
     copying = _copy_cycles(product.left, method.left, host) * rows * depth
     copying += _copy_cycles(product.right, method.right, host) * columns * depth
-    if method.right is Packing.ALONG_DEPTH and not method.inner:
+    if method.right is Packing.ALONG_DEPTH:
+        # It is transposed, or else comes back from L2.
         copying += 2 * columns * depth / lanes
 
-    run = product.right.lines[-1]
+    run = product.columns[-1]
     strided = sum(x.position.strides[-1] not in (0, 1) for x in product.finish.loads + product.finish.stores)
     per_vector = 1 + len(product.finish.body.instructions) / 2 + strided * 2 * min(run, lanes)
-    finishing = rows * columns / run * (ceil_div(run, lanes) * per_vector + (12 if run % lanes else 2))
+    finishing = rows * columns / run * (ceil_div(run, lanes) * per_vector + (5 if run % lanes else 2))
     return multiplying + copying + finishing
 
 

@@ -1,21 +1,26 @@
 """Copies a block of an operand into scratch, in the order in which a microkernel reads it."""
 
-from functools import cache
+from collections.abc import Iterator, Sequence
+from functools import cache, reduce
+from operator import and_
 from typing import NamedTuple
 
 import numpy as np
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import first_lanes, load_transposed
-from codegen.cpu.products.routines import begin, end, prefetch
-from codegen.cpu.products.walks import WALK_PARAMETERS, Ranks, rectangles, within
+from codegen.cpu.products.routines import begin, end, prefetch, round_up
+from codegen.cpu.products.walks import WALK_PARAMETERS, Ranks, rectangles, walk_arguments, within
 from codegen.cpu.routines import Arguments
-from codegen.cpu.task import Routine
+from codegen.cpu.task import Argument, Routine
+from codegen.ir import Shape
 from codegen.kernels import Access
-from codegen.llvm.builder import BOOL, I64, U64, Function, Pointer, PointerTo, Register
+from codegen.llvm.builder import I64, U64, Pointer, PointerTo, Register
 
+NEAR_STRIDE = 512
+"""In bytes. Lines that are further apart crowd a few sets of the cache, and are no stream that a processor foresees."""
 LINES_AHEAD = 8
-"""How far ahead a copy asks for memory: lines that are far apart are no stream that a processor foresees."""
+"""How far ahead a copy asks for such lines."""
 
 
 class Source(NamedTuple):
@@ -23,17 +28,24 @@ class Source(NamedTuple):
 
     ranks: Ranks
     contiguous: bool
+    far_lines: bool
     moving_bounds: tuple[bool, ...]
     """For each bound, whether it changes along the last axis."""
 
     @staticmethod
     def of(access: Access, ranks: Ranks) -> "Source":
-        return Source(ranks, is_contiguous(access), tuple(bound.position.strides[-1] != 0 for bound in access.bounds))
+        line_bytes = abs(access.position.strides[-1 - ranks.elements]) * access.buffer.dtype.itemsize
+        moving_bounds = tuple(bound.position.strides[-1] != 0 for bound in access.bounds)
+        return Source(ranks, is_contiguous(access), line_bytes > NEAR_STRIDE, moving_bounds)
 
 
 def is_contiguous(access: Access) -> bool:
     """Whether vectors can be loaded along the last axis."""
     return access.position.strides[-1] == 1 and all(bound.position.strides[-1] in (0, 1) for bound in access.bounds)
+
+
+def copy_arguments(groups: Sequence[Shape], access: Access) -> list[Argument]:
+    return [*walk_arguments(groups, [access]), access.buffer.size]
 
 
 @cache
@@ -43,79 +55,83 @@ def copy_block(host: Host, dtype: np.dtype, source: Source, width: int, in_panel
     If `in_panels`, a last parameter is the stride from each such piece of a line to the next. With several axes in a
     line, that must be `width`. Junk is written to the end of the last piece, rounded up to whole vectors.
     """
-    function = begin(host, [*WALK_PARAMETERS, PointerTo(dtype), I64, *[I64] * in_panels])
+    function, lanes = begin(host, [*WALK_PARAMETERS, PointerTo(dtype), I64, *[I64] * in_panels]), host.lanes(dtype)
     target, line_stride = function.parameters[len(WALK_PARAMETERS) :][:2]
     panel_stride = function.parameters[-1] if in_panels else function.constant(width)
     arguments = Arguments(function.parameters[0])
     with rectangles(function, arguments, source.ranks) as rectangle:
-        base, cursor = arguments.pointer(dtype), rectangle.read_cursor(arguments)
+        base, cursor, length = arguments.pointer(dtype), rectangle.read_cursor(arguments), rectangle.elements
         bounds = rectangle.read_bounds(arguments, len(source.moving_bounds))
+        # A run is whole if it starts below each of these, and then the junk after it is in the buffer too.
+        reach = (length - 1) // width * width + round_up(width, lanes)
+        last_start = arguments.integer() - reach
+        whole_limits = [
+            function.maximum(limit - (length - 1) * position.stride, 0) if moves else limit
+            for (position, limit), moves in zip(bounds, source.moving_bounds, strict=True)
+        ]
         corner = target + (rectangle.first_line * line_stride + rectangle.first_element)
         with function.loop(0, rectangle.lines) as down:
-            line = _Line(function, base + cursor.at(down.index), corner + down.index * line_stride, rectangle.elements)
-            for (position, limit), moves in zip(bounds, source.moving_bounds, strict=True):
-                line.add_bound(position.at(down.index), position.stride if moves else None, limit)
+            start, places = cursor.at(down.index), [position.at(down.index) for position, _ in bounds]
+            run = _Run(base + start, corner + down.index * line_stride, length, width, panel_stride)
+            for place, (position, limit), moves in zip(places, bounds, source.moving_bounds, strict=True):
+                run.bounds.append((place, position.stride if moves else function.constant(0), limit))
             if source.contiguous:
-                line.copy_vectors(host.lanes(dtype), width, panel_stride, LINES_AHEAD * cursor.line_stride)
+                with function.if_(reduce(and_, map(within, places, whole_limits), start <= last_start)):
+                    run.copy_whole(lanes, LINES_AHEAD * cursor.line_stride if source.far_lines else None)
+                with function.else_():
+                    run.copy_masked(lanes)
             else:
-                line.copy_elements(cursor.stride, width, panel_stride)
+                run.copy_elements(cursor.stride)
     return end(function, f"pack {dtype}")
 
 
-class _Line:
-    """Writes the copy of one run."""
+class _Run:
+    """Writes the copy of one line of a rectangle."""
 
-    def __init__(self, function: Function, source: Pointer, target: Pointer, length: Register) -> None:
-        self.function, self.source, self.target, self.length = function, source, target, length
-        self.inside = function.constant(True, BOOL)
-        self.moving: list[tuple[Register, Register, Register]] = []
+    def __init__(self, source: Pointer, target: Pointer, length: Register, width: int, panel_stride: Register) -> None:
+        self.function, self.source, self.target, self.length = source.function, source, target, length
+        self.width, self.panel_stride = width, panel_stride
+        self.bounds: list[tuple[Register, Register, Register]] = []
+        """Each one's position at the start of the run, its stride and its limit."""
 
-    def add_bound(self, position: Register, stride: Register | None, limit: Register) -> None:
-        if stride is None:
-            self.inside &= within(position, limit)
-        else:
-            self.moving.append((position, stride, limit))
+    def copy_whole(self, lanes: int, ahead: Register | None) -> None:
+        for position, offsets in self._pieces(lanes):
+            if ahead is not None:
+                prefetch(self.source + position + ahead, nearest=False)
+            for offset, target in offsets:
+                target.store((self.source + position + offset).load(lanes))
 
-    def copy_elements(self, stride: Register, width: int, panel_stride: Register) -> None:
+    def copy_masked(self, lanes: int) -> None:
+        function, start, stop = self.function, self.function.constant(0), self.length
+        for place, stride, limit in self.bounds:
+            if stride.known == 0:
+                stop = function.select(within(place, limit), stop, 0)
+            else:
+                start, stop = function.maximum(start, -place), function.minimum(stop, limit - place)
+        # A masked load with no lanes is slow where it points at no memory.
+        with function.if_(stop <= start):
+            for _, offsets in self._pieces(lanes):
+                for _, target in offsets:
+                    target.store(function.constant(0, target.dtype, lanes))
+        with function.else_():
+            for position, offsets in self._pieces(lanes):
+                for offset, target in offsets:
+                    before, until = (first_lanes(function, x - position - offset, lanes) for x in (start, stop))
+                    target.store((self.source + position + offset).load(lanes, mask=until & ~before))
+
+    def copy_elements(self, stride: Register) -> None:
         function = self.function
         with function.loop(0, self.length) as along:
-            inside = self.inside
-            for position, step, limit in self.moving:
-                inside &= within(position + along.index * step, limit)
-            panel = (along.index.bitcast(U64) // width).bitcast(I64)
-            element = (self.source + along.index * stride).load(mask=inside)
-            (self.target + (along.index + panel * (panel_stride - width))).store(element)
+            holds = [within(place + along.index * step, limit) for place, step, limit in self.bounds]
+            element = (self.source + along.index * stride).load(mask=reduce(and_, holds) if holds else None)
+            piece = (along.index.bitcast(U64) // self.width).bitcast(I64)
+            (self.target + (along.index + piece * (self.panel_stride - self.width))).store(element)
 
-    def copy_vectors(self, lanes: int, width: int, panel_stride: Register, ahead: Register) -> None:
-        function, offsets = self.function, range(0, width, lanes)
-        start = function.constant(0)
-        stop = function.select(self.inside, self.length, 0)
-        for position, _, limit in self.moving:
-            start, stop = function.maximum(start, -position), function.minimum(stop, limit - position)
-
-        def clamp(count: Register) -> Register:
-            return function.maximum(function.minimum(count, 2 * width), 0)
-
-        with function.loop(0, self.length, width, [self.target]) as along:
-            source, target = self.source + along.index, along.carried[0]
-            prefetch(source + ahead, nearest=False)
-            before, after = start - along.index, stop - along.index
-            whole = after >= offsets[-1] + lanes
-            with function.if_(whole & (before <= 0) if self.moving else whole):
-                for offset in offsets:
-                    (target + offset).store((source + offset).load(lanes))
-            with function.else_():
-                # A masked load with no lanes is slow where it points at no memory.
-                with function.if_(after <= 0):
-                    for offset in offsets:
-                        (target + offset).store(function.constant(0, target.dtype, lanes))
-                with function.else_():
-                    for offset in offsets:
-                        mask = first_lanes(function, (clamp(after) if self.moving else after) - offset, lanes)
-                        if self.moving:
-                            mask &= ~first_lanes(function, clamp(before) - offset, lanes)
-                        (target + offset).store((source + offset).load(lanes, mask=mask))
-            along.next = [target + panel_stride]
+    def _pieces(self, lanes: int) -> Iterator[tuple[Register, list[tuple[int, Pointer]]]]:
+        """Write a loop. Gives where a piece starts in the run, and each vector's offset from there and its target."""
+        with self.function.loop(0, self.length, self.width, [self.target]) as along:
+            yield along.index, [(offset, along.carried[0] + offset) for offset in range(0, self.width, lanes)]
+            along.next = [along.carried[0] + self.panel_stride]
 
 
 @cache

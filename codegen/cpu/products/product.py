@@ -1,17 +1,23 @@
-"""A contraction in a form that treats its two operands alike."""
+"""A contraction in a form that treats its two operands alike.
+
+No group of axes is empty. Each operand, and the result, has as few axes as its own layout needs: they agree only on
+the flat index within a group.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from codegen.cpu.products.axes import pick_axes, simplify_groups, swap_groups
 from codegen.ir import Shape
-from codegen.kernels import Access, Affine, Body, Bound, Contraction, Formula, Instruction, Reduction
+from codegen.kernels import Access, Body, Contraction, Formula, Instruction, Reduction
 
 
 @dataclass(frozen=True)
 class Operand:
-    """A batch of matrices. Its lines are the product's rows, or its columns. No group of axes is empty."""
+    """A batch of matrices, whose lines are the product's rows or its columns."""
 
     batch: Shape
     lines: Shape
@@ -43,82 +49,67 @@ class Operand:
     @property
     def depth_first(self) -> Access:
         """The access over `batch + depth + lines`."""
-        return _swap_groups(self.access, len(self.batch), len(self.lines))
+        return swap_groups(self.access, len(self.batch), len(self.lines))
 
 
 @dataclass(frozen=True)
 class Product:
     left: Operand
     right: Operand
+    rows: Shape
+    columns: Shape
     finish: Formula
-    """Over `batch + left.lines + right.lines`."""
+    """Over `batch + rows + columns`."""
 
     @staticmethod
     def of(kernel: Contraction) -> "Product":
-        batch, rows, columns, depth = kernel.batch, kernel.rows, kernel.columns, kernel.depth
-
         def operand(access: Access, lines: Shape) -> Operand:
-            return Operand(batch or (1,), lines or (1,), depth or (1,), _fill_groups(access, batch, lines, depth))
+            (batch, lines, depth), [access] = simplify_groups((kernel.batch, lines, kernel.depth), [access])
+            return Operand(batch, lines, depth, access)
 
-        loads, stores = (
-            tuple(_fill_groups(access, batch, rows, columns) for access in accesses)
-            for accesses in (kernel.finish.loads, kernel.finish.stores)
-        )
-        right = _swap_groups(kernel.right, len(batch), len(depth))
-        return Product(operand(kernel.left, rows), operand(right, columns), Formula(kernel.finish.body, loads, stores))
+        left = operand(kernel.left, kernel.rows)
+        right = operand(swap_groups(kernel.right, len(kernel.batch), len(kernel.depth)), kernel.columns)
+        body, loads, stores = kernel.finish
+        (_, rows, columns), accesses = simplify_groups((kernel.batch, kernel.rows, kernel.columns), loads + stores)
+        finish = Formula(body, tuple(accesses[: len(loads)]), tuple(accesses[len(loads) :]))
+        return Product(left, right, rows, columns, finish)
 
     def transposed(self) -> "Product":
         """The same work, with rows as columns."""
-        loads, stores = (
-            tuple(_swap_groups(access, len(self.left.batch), len(self.left.lines)) for access in accesses)
-            for accesses in (self.finish.loads, self.finish.stores)
-        )
-        return Product(self.right, self.left, Formula(self.finish.body, loads, stores))
+        finish = self._rearranged_finish(lambda access: swap_groups(access, len(self.batch), len(self.rows)))
+        return Product(self.right, self.left, self.columns, self.rows, finish)
 
     @property
     def dtype(self) -> np.dtype:
         return self.left.dtype
 
     @property
+    def batch(self) -> Shape:
+        return self.left.batch
+
+    @property
     def extents(self) -> tuple[int, int, int, int]:
         """How many batches, rows and columns there are, and the depth."""
-        return math.prod(self.left.batch), self.left.count, self.right.count, math.prod(self.left.depth)
+        return math.prod(self.batch), self.left.count, self.right.count, math.prod(self.left.depth)
 
     @property
     def plain_store(self) -> Access | None:
         """Where the product goes, if nothing is done to it and that is a matrix with contiguous rows."""
-        body, stores = self.finish.body, self.finish.stores
-        is_matrix = len(self.left.lines) == len(self.right.lines) == 1
+        body, _, stores = self.finish
+        is_matrix = len(self.rows) == len(self.columns) == 1
         if is_matrix and len(stores) == 1 and body.instructions[body.results[0]].function == "total":
             return stores[0] if stores[0].position.strides[-1] == 1 else None
         return None
 
     def sum_of_parts(self, partial: Access, parts: int) -> Reduction:
         """Adds up and finishes partial products, which lie over `batch + rows + columns + (parts,)`."""
-        extents = self.left.batch + self.left.lines + self.right.lines
-        kept: list[int | None] = [axis for axis, extent in enumerate(extents) if extent > 1]
-        loads, stores = (tuple(_pick_axes(x, kept) for x in group) for group in (self.finish.loads, self.finish.stores))
+        extents = self.batch + self.rows + self.columns
+        kept = [axis for axis, extent in enumerate(extents) if extent > 1]
         load = Body((Instruction("load", self.dtype, attribute=0),), (0,))
-        terms = Formula(load, (_pick_axes(partial, [*kept, len(extents)]),))
-        finish = Formula(self.finish.body, loads, stores)
-        return Reduction(tuple(extent for extent in extents if extent > 1), (parts,), terms, ("add",), finish)
+        terms = Formula(load, (pick_axes(partial, [*kept, len(extents)]),))
+        finish = self._rearranged_finish(lambda access: pick_axes(access, kept))
+        return Reduction(tuple(extents[axis] for axis in kept), (parts,), terms, ("add",), finish)
 
-
-def _swap_groups(access: Access, batch_rank: int, first_rank: int) -> Access:
-    axes = list(range(len(access.position.strides)))
-    middle = batch_rank + first_rank
-    return _pick_axes(access, [*axes[:batch_rank], *axes[middle:], *axes[batch_rank:middle]])
-
-
-def _fill_groups(access: Access, *groups: Shape) -> Access:
-    """Give each empty group one axis, which is never stepped along."""
-    axes = iter(range(len(access.position.strides)))
-    return _pick_axes(access, [axis for group in groups for axis in [next(axes) for _ in group] or [None]])
-
-
-def _pick_axes(access: Access, axes: list[int | None]) -> Access:
-    def pick(position: Affine) -> Affine:
-        return Affine(position.offset, tuple(0 if axis is None else position.strides[axis] for axis in axes))
-
-    bounds = tuple(Bound(pick(bound.position), bound.limit) for bound in access.bounds)
-    return Access(access.buffer, pick(access.position), bounds)
+    def _rearranged_finish(self, rearrange: Callable[[Access], Access]) -> Formula:
+        body, loads, stores = self.finish
+        return Formula(body, tuple(map(rearrange, loads)), tuple(map(rearrange, stores)))
