@@ -1,8 +1,9 @@
 """A graph-mode differentiation compiler with TensorFlow 1's interface: `import graphdiff as tf`."""
 
-from graphdiff import config, errors, linalg, losses, math, nn, random, raw_ops, test, train
+from graphdiff import config, contrib, errors, export, linalg, losses, math, nn, random, raw_ops, test, train
 from graphdiff.autodiff.custom import custom_gradient
 from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
+from graphdiff.export import methods as _methods
 from graphdiff.graph import (
     Dimension,
     DType,
@@ -75,9 +76,12 @@ from graphdiff.ops.arithmetic import truediv as divide
 from graphdiff.ops.broadcasting import broadcast_to
 from graphdiff.ops.casts import angle, cast, conj, imag, real, to_double, to_float, to_int32, to_int64
 from graphdiff.ops.casts import make_complex as complex
+from graphdiff.ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
 from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.error_function import erf, erfc
 from graphdiff.ops.fills import arange as range
 from graphdiff.ops.fills import fill, ones, ones_like, zeros, zeros_like
+from graphdiff.ops.gamma import digamma, lgamma, polygamma
 from graphdiff.ops.identity import identity, identity_n, stop_gradient
 from graphdiff.ops.joining import concat, split, stack, unstack
 from graphdiff.ops.logic import (
@@ -98,6 +102,7 @@ from graphdiff.ops.logic import (
     where_v2,
 )
 from graphdiff.ops.matmul import matmul
+from graphdiff.ops.norms import global_norm, norm
 from graphdiff.ops.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt
 from graphdiff.ops.powers import power as pow
 from graphdiff.ops.random import multinomial, random_normal, random_uniform, set_random_seed, truncated_normal
@@ -158,6 +163,7 @@ from graphdiff.ops.state_variables import (
     variables_initializer,
 )
 from graphdiff.ops.state_variables import global_variables_initializer as initialize_all_variables
+from graphdiff.ops.statistics import count_nonzero, reduce_logsumexp
 from graphdiff.ops.transposing import invert_permutation, transpose
 from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
 from graphdiff.ops.windowing import block as slice
@@ -168,3 +174,4 @@ __version__ = "0.1.0"
 newaxis = None
 
 _operators.install_operators()
+_methods.install_methods()

@@ -8,20 +8,20 @@ from graphdiff.graph import dtypes
 from graphdiff.graph.dtypes import DType, as_dtype
 from graphdiff.graph.shapes import Dimension, TensorShape
 
-_ACCEPTED_KINDS = {"b": "b", "i": "iu", "u": "iu", "f": "iuf", "c": "iufc"}
+_ACCEPTED_KINDS = {"b": "b", "i": "biu", "u": "biu", "f": "biuf", "c": "biufc"}
 """The kinds of Python value that each kind of dtype takes."""
 
 
 def as_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     """A new array. Python floats default to float32, and Python integers to int32 if they fit."""
-    from_numpy = isinstance(value, np.ndarray | np.generic)
+    from_numpy = hasattr(value, "__array__") and not isinstance(value, Dimension)
     array = np.asarray(value if from_numpy else _plain(value))
     if array.dtype.kind == "O" and array.size and not isinstance(array.flat[0], str | bytes):
         array, from_numpy = np.asarray(_plain(array.tolist())), False
         if array.dtype.kind == "O" and not (dtype and all(isinstance(x, int | float) for x in array.flat)):
             raise TypeError(f"{_brief(value)} cannot be converted to a tensor")
         array = array.astype(np.float64) if array.dtype.kind == "O" else array
-    dtype = dtype or (as_dtype(array.dtype) if from_numpy else _default_dtype(array, value))
+    dtype = dtype or (as_dtype(array.dtype) if from_numpy else _default_dtype(array))
     if dtype is dtypes.string:
         return as_strings(value)
     kinds = "biufc" if from_numpy else _ACCEPTED_KINDS[dtype.kind]
@@ -52,17 +52,10 @@ def _plain(value: Any) -> Any:
     return [_plain(x) for x in value] if isinstance(value, list | tuple) else value
 
 
-def _default_dtype(array: np.ndarray, value: Any) -> DType:
-    first = value
-    while isinstance(first, list | tuple) and first:
-        first = first[0]
-    if isinstance(first, np.ndarray | np.generic) and first.dtype.kind == array.dtype.kind:
-        return as_dtype(first.dtype)
-    if array.dtype.kind == "i":
-        return dtypes.int32 if _fits(array, dtypes.int32) else dtypes.int64
-    if array.dtype.kind == "f" and not hasattr(value, "__array__"):
-        return dtypes.float32
-    return as_dtype(array.dtype)
+def _default_dtype(array: np.ndarray) -> DType:
+    if array.dtype == np.int64 and _fits(array, dtypes.int32):
+        return dtypes.int32
+    return dtypes.float32 if array.dtype == np.float64 else as_dtype(array.dtype)
 
 
 def _fits(array: np.ndarray, dtype: DType) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -11,9 +12,13 @@ from codegen import ir
 from graphdiff.graph import dtypes
 from graphdiff.graph.definition import KnownSpec, Op, TensorSpec, as_outputs
 from graphdiff.graph.errors import InvalidArgumentError
+from graphdiff.graph.shapes import is_known
 
 if TYPE_CHECKING:
     from graphdiff.graph.operation import Operation
+
+_MOST_ELEMENTS = 2**58
+"""Keeps every offset in bytes within 64 bits."""
 
 
 def lower_op(
@@ -50,6 +55,9 @@ def _apply(definition: Op, method: Callable[..., Any], inputs: Sequence[Any]) ->
         inputs = [_widened(x) for x in inputs]
     try:
         definition.inferred = as_outputs(definition.infer(*specs))
+        for spec in definition.inferred:
+            if is_known(spec.shape) and math.prod(spec.shape) > _MOST_ELEMENTS:
+                raise ValueError(f"shape {list(spec.shape)} has too many elements")
         return as_outputs(method(*inputs))
     except ValueError as error:
         raise InvalidArgumentError.at(op, str(error), specs) from None

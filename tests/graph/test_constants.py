@@ -15,7 +15,9 @@ import graphdiff as tf
         ([], tf.float32),
         ("é", tf.string),
         (np.float64(1), tf.float64),
-        ([np.ones(2), np.ones(2)], tf.float64),
+        ([np.float64(1), 2], tf.float32),
+        ([np.int64(1)], tf.int32),
+        ([np.ones(2, "uint8")], tf.uint8),
         (range(3), tf.int32),
         (np.arange(3), tf.int64),
         (tf.TensorShape([2, 3]), tf.int32),
@@ -46,6 +48,10 @@ def test_values_that_would_be_mangled_are_refused(value, dtype):
 def test_values_with_holes_are_refused(value):
     with pytest.raises(ValueError):
         tf.constant(value)
+
+
+def test_bools_are_numbers(session):
+    assert session.run(tf.constant([True, False], tf.float32) + True).tolist() == [2, 1]
 
 
 def test_a_shape_reshapes_or_fills(session):

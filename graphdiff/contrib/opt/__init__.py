@@ -1,0 +1,3 @@
+"""Optimizers that are driven from Python: `tf.contrib.opt`."""
+
+from graphdiff.train.scipy_interface import ScipyOptimizerInterface
