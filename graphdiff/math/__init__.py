@@ -22,6 +22,8 @@ from graphdiff.ops.arithmetic import (
 from graphdiff.ops.arithmetic import div_no_nan as divide_no_nan
 from graphdiff.ops.arithmetic import truediv as divide
 from graphdiff.ops.casts import angle, conj, imag, real
+from graphdiff.ops.error_function import erf, erfc, erfinv, ndtri
+from graphdiff.ops.gamma import digamma, lgamma, polygamma
 from graphdiff.ops.logic import (
     equal,
     greater,
@@ -37,6 +39,7 @@ from graphdiff.ops.logic import (
     logical_xor,
     not_equal,
 )
+from graphdiff.ops.norms import l2_normalize, reduce_euclidean_norm
 from graphdiff.ops.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt, xdivy, xlog1py, xlogy
 from graphdiff.ops.powers import power as pow
 from graphdiff.ops.reductions import (
@@ -66,5 +69,6 @@ from graphdiff.ops.segments import (
     unsorted_segment_sum,
 )
 from graphdiff.ops.softmax import log_softmax, softmax
+from graphdiff.ops.statistics import count_nonzero, reduce_logsumexp, reduce_std, reduce_variance
 from graphdiff.ops.transposing import invert_permutation
 from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan

@@ -1,0 +1,117 @@
+"""Norms of vectors and matrices."""
+
+import math
+import numbers
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen import ir
+from graphdiff.graph import (
+    IndexedSlices,
+    Operation,
+    RegisterGradient,
+    Tensor,
+    convert_to_tensor,
+    name_scope,
+    register_op,
+)
+from graphdiff.ops.arguments import positive_axis, renamed
+from graphdiff.ops.arithmetic import absolute, add_n, div_no_nan, maximum, multiply
+from graphdiff.ops.casts import cast, conj, conjugated, real
+from graphdiff.ops.identity import identity
+from graphdiff.ops.powers import rsqrt, sqrt
+from graphdiff.ops.reductions import Reduction, reduce, reduce_max, reduce_sum, spread
+from graphdiff.ops.shapes import expand_dims
+from graphdiff.ops.transposing import transpose
+
+
+@register_op("EuclideanNorm", kinds="fc")
+class EuclideanNorm(Reduction):
+    """The root of the sum of the squared magnitudes along some axes. At zero its gradient is zero."""
+
+    def lower(self, x: ir.Value, axes: np.ndarray) -> ir.Value:
+        squares = ir.real(x * conjugated(x)) if x.dtype.kind == "c" else x * x
+        return ir.sqrt(ir.reduce("add", squares, axes.ravel().tolist(), self.keep_dims))
+
+
+@RegisterGradient("EuclideanNorm")
+def _EuclideanNormGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    return [op.inputs[0] * spread(div_no_nan(cast(real(grad), grad.dtype), op.outputs[0]), op), None]
+
+
+def reduce_euclidean_norm(
+    input_tensor: Any, axis: Any = None, keepdims: bool = False, name: str | None = None
+) -> Tensor:
+    """The root of the sum of the squared magnitudes, along `axis` or along every axis."""
+    return reduce("EuclideanNorm", input_tensor, axis, keepdims, name)
+
+
+def norm(
+    tensor: Any,
+    ord: Any = "euclidean",
+    axis: Any = None,
+    keepdims: bool | None = None,
+    name: str | None = None,
+    keep_dims: bool | None = None,
+) -> Tensor:
+    """The norm of all the elements as one vector, of the vectors along `axis`, or of the matrices along a pair of axes.
+
+    `ord` is `"euclidean"`, or any positive number or infinity for vectors. For matrices it may also be `"fro"`, 1, 2 or
+    infinity.
+    """
+    keepdims = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
+    axes = None if axis is None else [operator.index(a) for a in (axis if isinstance(axis, list | tuple) else [axis])]
+    if axes is not None and len(set(axes)) not in {len(axes)} & {1, 2}:
+        raise ValueError(f"axis must be None, an integer or a pair of distinct integers, not {axis!r}")
+    of_matrices = axes is not None and len(axes) == 2
+    allowed = ord in ("fro", 1, 2, math.inf) if of_matrices else isinstance(ord, numbers.Real) and float(ord) > 0
+    if ord != "euclidean" and not allowed:
+        raise ValueError(f"ord={ord!r} is not a norm of {'matrices' if of_matrices else 'vectors'}")
+    with name_scope(name, "norm", [tensor]) as scope:
+        x = convert_to_tensor(tensor)
+        if ord in ("euclidean", "fro") or (ord == 2 and not of_matrices):
+            return reduce_euclidean_norm(x, axes, keepdims, scope)
+        result = _matrix_norm(x, ord, axes, keepdims) if axes and of_matrices else _vector_norm(x, ord, axes, keepdims)
+        return identity(cast(result, x.dtype), scope)
+
+
+def _vector_norm(x: Tensor, order: float, axes: list[int] | None, keepdims: bool) -> Tensor:
+    if order in (1, math.inf):
+        return (reduce_sum if order == 1 else reduce_max)(absolute(x), axes, keepdims)
+    return reduce_sum(absolute(x) ** order, axes, keepdims) ** (1 / order)
+
+
+def _matrix_norm(x: Tensor, order: float, axes: list[int], keepdims: bool) -> Tensor:
+    if order != 2:
+        return reduce_max(reduce_sum(absolute(x), axes[0 if order == 1 else 1], keepdims=True), axes, keepdims)
+    if x.spec.shape is None:
+        raise ValueError("the 2-norm of matrices needs a tensor of known rank")
+    axes = [positive_axis(axis, x.spec.rank) for axis in axes]
+    matrices = transpose(x, [axis for axis in range(x.spec.rank) if axis not in axes] + axes)
+    largest = reduce_max(real(svd(matrices, compute_uv=False)), -1)
+    return expand_dims(expand_dims(largest, min(axes)), max(axes)) if keepdims else largest
+
+
+def squared_norm(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """The sum of the squared magnitudes, which is real."""
+    return reduce_sum(real(x * conj(x)), axis, keepdims)
+
+
+def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | None = None, dim: Any = None) -> Tensor:
+    """x / sqrt(max(sum(|x| ** 2), epsilon)), with the sum along `axis` or along every axis."""
+    with name_scope(name, "l2_normalize", [x]) as scope:
+        x = convert_to_tensor(x)
+        squares = squared_norm(x, renamed("axis", axis, "dim", dim), keepdims=True)
+        return multiply(x, cast(rsqrt(maximum(squares, epsilon)), x.dtype), scope)
+
+
+def global_norm(t_list: Sequence[Any], name: str | None = None) -> Tensor:
+    """The Euclidean norm of all the elements of a list of tensors. `None` is skipped."""
+    if not isinstance(t_list, Sequence) or isinstance(t_list, str):
+        raise TypeError(f"t_list must be a list of tensors, not {type(t_list).__name__}")
+    with name_scope(name, "global_norm", t_list) as scope:
+        parts = [t.values if isinstance(t, IndexedSlices) else convert_to_tensor(t) for t in t_list if t is not None]
+        return sqrt(add_n([squared_norm(part) for part in parts] or [0.0]), scope)
