@@ -8,7 +8,7 @@ import numpy as np
 from codegen.backend import Executable, Listing, Storage
 from codegen.cpu.batches import together
 from codegen.cpu.executable import CpuExecutable
-from codegen.cpu.host import Host, current_host, usable_cores
+from codegen.cpu.host import Host, current_host, default_threads
 from codegen.cpu.listing import listing
 from codegen.cpu.memory import HostStorage, SharedArena
 from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter
@@ -24,7 +24,7 @@ _MOST_THREADS = 1024
 
 
 class CpuBackend:
-    """`threads` counts the calling thread. By default there is one for each usable core.
+    """`threads` counts the calling thread.
 
     The executables of one back end share their temporaries' memory, so they must take turns.
     """
@@ -32,7 +32,7 @@ class CpuBackend:
     def __init__(self, threads: int | None = None, host: Host | None = None) -> None:
         if threads is not None and threads < 1:
             raise ValueError(f"threads must be at least 1, but is {threads}.")
-        self.threads = min(threads or usable_cores(), _MOST_THREADS)
+        self.threads = min(threads or default_threads(), _MOST_THREADS)
         self.host = host or current_host()
         self._arena = SharedArena()
 

@@ -63,6 +63,14 @@ def named_host(name: str) -> Host:
     return _describe(triple, cpu, dict.fromkeys(features, True))
 
 
+def default_threads() -> int:
+    """What GRAPHDIFF_THREADS says, or if that is unset or 0, one for each usable core."""
+    chosen = os.environ.get("GRAPHDIFF_THREADS", "").strip() or "0"
+    if not chosen.isdecimal():
+        raise ValueError(f"GRAPHDIFF_THREADS is {chosen!r}, but it must be a number of threads, or 0 for all cores.")
+    return int(chosen) or usable_cores()
+
+
 def usable_cores() -> int:
     """The cores that this process may run on, within its container's share of them."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -11,7 +11,9 @@ MOST_REMEMBERED_TEXTS = 2048
 
 
 def new_module(host: Host) -> Module:
-    return Module(Target(fma=host.fma, rounding=not host.is_x86 or host.has("sse4.1")))
+    target = Target(fma=host.fma, rounding=not host.is_x86 or host.has("sse4.1"))
+    # LLVM does not align the stack just for spills, and then each spilled vector straddles two cache lines.
+    return Module(target, f"nounwind alignstack({host.vector_bytes})")
 
 
 def new_entry(host: Host) -> Function:
