@@ -73,6 +73,7 @@ from graphdiff.ops.arithmetic import (
     truediv,
 )
 from graphdiff.ops.arithmetic import truediv as divide
+from graphdiff.ops.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
 from graphdiff.ops.broadcasting import broadcast_to
 from graphdiff.ops.casts import angle, cast, conj, imag, real, to_double, to_float, to_int32, to_int64
 from graphdiff.ops.casts import make_complex as complex

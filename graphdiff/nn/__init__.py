@@ -14,6 +14,7 @@ from graphdiff.ops.activations import (
 )
 from graphdiff.ops.activations import silu as swish
 from graphdiff.ops.bias import bias_add, xw_plus_b
+from graphdiff.ops.blocks import depth_to_space, space_to_depth
 from graphdiff.ops.convolution import (
     atrous_conv2d,
     conv1d,
