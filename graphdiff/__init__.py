@@ -83,7 +83,9 @@ from graphdiff.ops.error_function import erf, erfc
 from graphdiff.ops.fills import arange as range
 from graphdiff.ops.fills import fill, ones, ones_like, zeros, zeros_like
 from graphdiff.ops.gamma import digamma, lgamma, polygamma
+from graphdiff.ops.gathering import batch_gather, gather
 from graphdiff.ops.identity import identity, identity_n, stop_gradient
+from graphdiff.ops.indicators import one_hot, sequence_mask
 from graphdiff.ops.joining import concat, split, stack, unstack
 from graphdiff.ops.logic import (
     equal,
@@ -104,6 +106,7 @@ from graphdiff.ops.logic import (
 )
 from graphdiff.ops.matmul import matmul
 from graphdiff.ops.norms import global_norm, norm
+from graphdiff.ops.padding import pad
 from graphdiff.ops.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt
 from graphdiff.ops.powers import power as pow
 from graphdiff.ops.random import multinomial, random_normal, random_uniform, set_random_seed, truncated_normal
@@ -120,10 +123,21 @@ from graphdiff.ops.reductions import (
     reduce_prod,
     reduce_sum,
 )
+from graphdiff.ops.reordering import reverse, reverse_sequence, roll
+from graphdiff.ops.reordering import reverse as reverse_v2
 from graphdiff.ops.rounding import ceil, div, floor, floordiv, floormod, rint, truncatediv, truncatemod
 from graphdiff.ops.rounding import floormod as mod
 from graphdiff.ops.rounding import round_half_even as round
 from graphdiff.ops.scans import cumprod, cumsum
+from graphdiff.ops.scattering import (
+    gather_nd,
+    scatter_nd,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
+    tensor_scatter_nd_sub,
+    tensor_scatter_nd_update,
+)
 from graphdiff.ops.segments import (
     bincount,
     segment_max,
@@ -137,6 +151,7 @@ from graphdiff.ops.segments import (
 )
 from graphdiff.ops.shapes import ensure_shape, expand_dims, rank, reshape, shape, shape_n, size, squeeze
 from graphdiff.ops.slicing import strided_slice
+from graphdiff.ops.sorting import argsort, searchsorted, sort
 from graphdiff.ops.spacing import linspace
 from graphdiff.ops.spacing import linspace as lin_space
 from graphdiff.ops.state import group, no_op, placeholder, placeholder_with_default
@@ -165,6 +180,7 @@ from graphdiff.ops.state_variables import (
 )
 from graphdiff.ops.state_variables import global_variables_initializer as initialize_all_variables
 from graphdiff.ops.statistics import count_nonzero, reduce_logsumexp
+from graphdiff.ops.tiling import meshgrid, repeat, tile
 from graphdiff.ops.transposing import invert_permutation, transpose
 from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
 from graphdiff.ops.windowing import block as slice

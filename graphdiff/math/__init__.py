@@ -69,6 +69,7 @@ from graphdiff.ops.segments import (
     unsorted_segment_sum,
 )
 from graphdiff.ops.softmax import log_softmax, softmax
+from graphdiff.ops.sorting import in_top_k, top_k
 from graphdiff.ops.statistics import count_nonzero, reduce_logsumexp, reduce_std, reduce_variance
 from graphdiff.ops.transposing import invert_permutation
 from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan

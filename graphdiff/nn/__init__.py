@@ -54,3 +54,4 @@ from graphdiff.ops.softmax import (
     softmax_cross_entropy_with_logits,
     softmax_cross_entropy_with_logits_v2,
 )
+from graphdiff.ops.sorting import in_top_k, top_k

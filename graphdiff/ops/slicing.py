@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from graphdiff.graph import (
 from graphdiff.ops.arguments import index_list
 from graphdiff.ops.casts import cast
 from graphdiff.ops.fills import ones_like
+from graphdiff.ops.offsets import slice_at
 from graphdiff.ops.shapes import shape_of
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -188,11 +190,23 @@ def _bound(value: Any) -> Any:
     return operator.index(value)
 
 
+def _narrowed(tensor: Any, key: Sequence[Any]) -> tuple[Any, list[Any]]:
+    """The same indexing, with each index that only a run knows applied first: it decides no shape."""
+    key = list(key)
+    for i, item in enumerate(key):
+        if is_tensor(item) and (index := _bound(item)).spec.value is None:
+            before, after = (sum(other is not None for other in part) for part in (key[:i], key[i:]))
+            axis = -after if any(other is Ellipsis for other in key[:i]) else before
+            tensor, key[i] = slice_at(tensor, index, axis, wraps=True), 0
+    return tensor, key
+
+
 def getitem(tensor: Any, key: Any) -> Tensor:
     """`tensor[key]`, by NumPy's rules for integers, slices, `...` and `None`."""
     masks = dict.fromkeys(MASKS, 0)
     bounds = []
-    for i, item in enumerate(key if isinstance(key, tuple | list) else (key,)):
+    tensor, key = _narrowed(tensor, key if isinstance(key, tuple | list) else (key,))
+    for i, item in enumerate(key):
         if isinstance(item, slice):
             masks["begin_mask"] |= (item.start is None) << i
             masks["end_mask"] |= (item.stop is None) << i

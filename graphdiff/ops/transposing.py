@@ -19,6 +19,7 @@ from graphdiff.graph import (
 from graphdiff.ops.arguments import index_list, positive_axis
 from graphdiff.ops.casts import conj
 from graphdiff.ops.fills import arange
+from graphdiff.ops.logic import equal, where_v2
 from graphdiff.ops.shapes import rank, size
 
 
@@ -66,6 +67,17 @@ def transpose(a: Any, perm: Any = None, name: str | None = "transpose", conjugat
     if perm is None:
         perm = arange(rank(x) - 1, -1, -1) if x.spec.shape is None else range(x.spec.rank)[::-1]
     return apply_op("Transpose", [conj(x) if conjugate else x, index_list(perm)], name)
+
+
+def swap_axes(x: Tensor, first: int, second: int, name: str | None = "transpose", conjugate: bool = False) -> Tensor:
+    """`x` with two axes exchanged. Its rank need not be known."""
+    if x.spec.shape is None:
+        axes = arange(rank(x))
+        a, b = axes[first], axes[second]
+        return transpose(x, where_v2(equal(axes, a), b, where_v2(equal(axes, b), a, axes)), name, conjugate)
+    order, first, second = list(range(x.spec.rank)), *(positive_axis(axis, x.spec.rank) for axis in (first, second))
+    order[first], order[second] = second, first
+    return x if first == second and not conjugate else transpose(x, order, name, conjugate)
 
 
 def invert_permutation(x: Any, name: str | None = None) -> Tensor:

@@ -1,4 +1,4 @@
-"""A block of a tensor, and its adjoint: a tensor placed among zeros."""
+"""A block of a tensor. Its adjoint is padding with zeros."""
 
 from typing import Any
 
@@ -12,13 +12,16 @@ from graphdiff.graph import (
     Tensor,
     TensorSpec,
     apply_op,
+    convert_to_tensor,
     dtypes,
+    graph_of,
     merge_dims,
     register_op,
 )
 from graphdiff.ops.arguments import index_list
 from graphdiff.ops.casts import cast
 from graphdiff.ops.joining import stack
+from graphdiff.ops.offsets import slice_at
 from graphdiff.ops.shapes import shape_of
 
 
@@ -54,31 +57,25 @@ def _taken(extent: int | None, start: int | None, count: int | None) -> int | No
     return None if extent is None or start is None else extent - start
 
 
-@register_op("Pad")
-class Pad(Op):
-    """The input with `paddings[axis]`, a pair, of zeros before and after it along each axis."""
-
-    input_names = ("input", "paddings")
-    static_inputs = (1,)
-
-    def infer(self, x: TensorSpec, paddings: TensorSpec) -> TensorSpec:
-        self.require_kind(paddings, "iu")
-        matrix: Any = merge_dims(paddings.shape, (x.rank, 2))
-        if matrix[0] is None:
-            return TensorSpec(x.dtype, None)
-        amounts = paddings.partial or (None,) * (2 * matrix[0])
-        if any(amount is not None and amount < 0 for amount in amounts):
-            raise ValueError("paddings must not be negative")
-        parts = zip(amounts[::2], self.require_rank(x, matrix[0]), amounts[1::2], strict=True)
-        return TensorSpec(x.dtype, [None if None in lengths else sum(lengths) for lengths in parts])
-
-    def lower(self, x: ir.Value, paddings: np.ndarray) -> ir.Value:
-        return ir.pad(x, paddings[:, 0], paddings[:, 1])
-
-
 def block(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
     """The block of `input_` that starts at `begin` and has the extents `size`, where -1 takes the rest of an axis."""
-    return apply_op("Slice", [input_, index_list(begin), index_list(size)], name)
+    with graph_of([input_, begin, size]).as_default():
+        x, begin, size = (convert_to_tensor(value) for value in (input_, index_list(begin), index_list(size)))
+        moving = _moving_axes(begin, size)
+        for axis, length in moving.items():
+            x = slice_at(x, begin[axis], axis, length)
+        if moving:
+            begin = np.array([start or 0 for start in begin.spec.partial], begin.dtype.numpy)
+        return apply_op("Slice", [x, begin, size], name)
+
+
+def _moving_axes(begin: Tensor, size: Tensor) -> dict[int, int]:
+    """The sizes along the axes whose begin is not known, provided that no such begin decides a size."""
+    if begin.spec.rank != 1 or begin.spec.shape != size.spec.shape or not size.dtype.is_integer:
+        return {}
+    pairs = enumerate(zip(begin.spec.partial or (), size.spec.partial or (), strict=True))
+    sizes = {axis: length for axis, (start, length) in pairs if start is None}
+    return sizes if all(length is not None and length >= 0 for length in sizes.values()) else {}
 
 
 @RegisterGradient("Slice")
@@ -86,9 +83,3 @@ def _SliceGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     before = cast(op.inputs[1], dtypes.int64)
     after = shape_of(op.inputs[0]) - shape_of(grad) - before
     return [apply_op("Pad", [grad, stack([before, after], 1)]), None, None]
-
-
-@RegisterGradient("Pad")
-def _PadGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
-    x, paddings = op.inputs
-    return [block(grad, paddings[:, 0], shape_of(x)), None]
