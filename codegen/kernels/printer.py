@@ -42,7 +42,9 @@ class _Names:
         if isinstance(thing, Span):
             return self.name(thing.tile) + ("" if thing[1:] == (0, 1) else f"[{thing.start}::{thing.stride}]")
         if thing not in self.names:
-            kind = "tile" if isinstance(thing, Tile) else {"temporary": "t", "constant": "c"}.get(thing.kind, thing.kind)
+            kind = (
+                "tile" if isinstance(thing, Tile) else {"temporary": "t", "constant": "c"}.get(thing.kind, thing.kind)
+            )
             self.names[thing] = f"{kind}{self.counts[kind]}"
             self.counts[kind] += 1
         return self.names[thing]
@@ -75,7 +77,9 @@ def _describe_step(step: RowStep, names: _Names) -> str:
     if isinstance(step, RowMap):
         product = step.product
         total = f"{names.of([product.source])} @ {names.of([product.weights])} then " if product else ""
-        return f"{names.of(step.stores)} = [{step.width}] {total}{_functions(step.body)} {names.of(step.loads)}".rstrip()
+        return (
+            f"{names.of(step.stores)} = [{step.width}] {total}{_functions(step.body)} {names.of(step.loads)}".rstrip()
+        )
     if isinstance(step, RowReduce):
         return f"{names.of([step.target])} = {step.combiner} over [{step.width}] of {names.of([step.source])}"
     terms = " + ".join(" * ".join(names.name(span) for span in term if span is not None) for term in step.terms)

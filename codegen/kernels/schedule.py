@@ -16,7 +16,11 @@ class Tuning:
     """What a back end tells the passes about itself. No choice here changes a result beyond the order of a sum."""
 
     widest_row_product: int = 160
-    """A region whose products are mostly wider than this runs as whole-batch kernels. 0 forms no regions."""
+    """A product whose weights are more than this squared is a whole-batch kernel. With 0, every product is."""
+    widest_tile: int = 1024
+    """A value with more features than this stays outside regions."""
+    row_regions_without_products: bool = False
+    """Whether work such as a softmax, which only combines each row's features, may be a region."""
     fewest_rows: int = 8
     most_region_steps: int = 20_000
     merge_row_sums: bool = True

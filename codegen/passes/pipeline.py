@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from codegen.ir import Program, Value
-from codegen.kernels import Buffer, Kernel, Schedule, Tuning
+from codegen.kernels import Buffer, Schedule, Tuning
 from codegen.passes.fuse.commit import plan_updates
 from codegen.passes.fuse.flatten import flatten
 from codegen.passes.fuse.groups import form_groups
@@ -16,6 +16,7 @@ from codegen.passes.fuse.nests import Buffers, Draft, write_map, write_nest
 from codegen.passes.fuse.nodes import Node, Source, Store, given, in_order, place_parts, read, store
 from codegen.passes.fuse.ordering import order_for_memory
 from codegen.passes.legalise import legalise
+from codegen.passes.regions import Region, form_regions
 from codegen.passes.simplify import simplify
 
 
@@ -38,14 +39,17 @@ def fuse(program: Program, simplified: Program, tuning: Tuning) -> Schedule:
         commit=[],
     )
     outputs, writes = _stores(plan)
+    plan.notes += form_regions([*outputs, *writes], tuning)
     place_parts(in_order([*outputs, *writes]))
     updates = plan_updates(writes, outputs, tuning.most_instructions)
 
     buffers = Buffers()
     kept = _write_in_place(outputs, buffers) + [node for update in updates for node in update.needs]
     for group in order_for_memory(form_groups(in_order(kept), kept, tuning.most_instructions)):
-        kernel: Kernel | None = write_nest(group, buffers)
-        if kernel is not None:
+        if isinstance(region := group.roots[0], Region):
+            plan.kernels.append(region.write(buffers))
+            plan.origins[plan.kernels[-1]] = _origins(region.nodes)
+        elif (kernel := write_nest(group, buffers)) is not None:
             plan.kernels.append(kernel)
             plan.origins[kernel] = _origins([*group.totals, *reversed(group.inlined), *group.roots])
     for update in updates:
@@ -57,7 +61,9 @@ def fuse(program: Program, simplified: Program, tuning: Tuning) -> Schedule:
 def _stores(plan: Schedule) -> tuple[list[Store], list[Store]]:
     """The stores of the verdicts and results, and those of the variables."""
     program = plan.simplified
-    inputs: dict[Value, Node] = dict(zip(program.feeds + program.state, map(given, plan.feeds + plan.state), strict=True))
+    inputs: dict[Value, Node] = dict(
+        zip(program.feeds + program.state, map(given, plan.feeds + plan.state), strict=True)
+    )
     reads = flatten([root for root in program.roots if root.size], inputs)
     outputs = []
     if plan.verdicts is not None:

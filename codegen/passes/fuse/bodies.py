@@ -91,7 +91,11 @@ class _Writer:
             if value.direct and value.node in self.totals:
                 return self.emit("total", dtype, (), self.totals.index(value.node))
             bits = literal_bits(value)
-            return self.emit("load", dtype, (), self.load(value)) if bits is None else self.emit("literal", dtype, (), bits)
+            return (
+                self.emit("load", dtype, (), self.load(value))
+                if bits is None
+                else self.emit("literal", dtype, (), bits)
+            )
         operands = ranked_operands if point.function in COMMUTATIVE else self.operands(value)
         numbers = tuple(self.numbers[x] for x in operands)
         if point.function == "copy":

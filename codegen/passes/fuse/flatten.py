@@ -16,9 +16,10 @@ from codegen.passes.fuse.layouts import (
     cuts_within,
     nest_together,
     normalised,
+    strided,
     through,
 )
-from codegen.passes.fuse.nodes import Given, Node, Point, Read, read
+from codegen.passes.fuse.nodes import Node, Point, Read, read
 
 INDEX = np.dtype(np.int64)
 
@@ -32,10 +33,6 @@ def flatten(roots: Sequence[ir.Value], inputs: Mapping[ir.Value, Node]) -> dict[
             flattener.origin = value.origin
             reads[value] = flattener.convert(value, [reads[x] for x in value.operands])
     return reads
-
-
-def _counts(source: Read) -> bool:
-    return isinstance(source.node, Given) and source.node.buffer.kind == "counting"
 
 
 class _Flattener:
@@ -63,9 +60,7 @@ class _Flattener:
                 terms = self.fitting(operands[0], cuts_of(domain))
                 return read(nodes.Fold(dtype, size, [terms], value.shape, combiner, domain, axes, origin=origin))
             case ir.Concat(axis=axis):
-                outer = math.prod(value.shape[:axis])
-                pieces = [self.fitting(x, cuts_of((outer, x.layout.size // outer))) for x in operands]
-                return read(nodes.Joined(dtype, size, pieces, outer, origin=origin))
+                return self.join(value, math.prod(value.shape[:axis]), operands)
             case ir.Scan(combiner=combiner, axis=axis):
                 source, inner = self.in_memory(operands[0]), math.prod(value.shape[axis + 1 :])
                 return read(nodes.Running(dtype, size, [source], combiner, value.shape[axis], inner, origin=origin))
@@ -85,7 +80,7 @@ class _Flattener:
         return source if source.direct or nest_together(cuts | source.layout.cuts) else self.copied(source)
 
     def in_memory(self, source: Read) -> Read:
-        return source if source.direct and not _counts(source) else self.copied(source)
+        return source if source.direct and not nodes.counts(source) else self.copied(source)
 
     def view(self, view: ir.View, source: Read) -> Read:
         layout = through(view, source.layout)
@@ -101,6 +96,15 @@ class _Flattener:
                 operands[position] = self.fitting(operand, cuts)
                 cuts |= operands[position].layout.cuts
         return read(Point(dtype, operands[0].layout.size, operands, function, origin=self.origin))
+
+    def join(self, value: ir.Concat, outer: int, operands: list[Read]) -> Read:
+        pieces, places, start = [], [], 0
+        for x in operands:
+            shape = outer, x.layout.size // outer
+            pieces.append(self.fitting(x, cuts_of(shape)))
+            places.append(strided(shape, (value.size // outer, 1), start))
+            start += shape[1]
+        return read(nodes.Joined(value.dtype, value.size, pieces, places, origin=self.origin))
 
     def product(self, value: ir.Contract, left: Read, right: Read) -> Read:
         left_shape, right_shape = (x.shape for x in value.operands)
@@ -121,7 +125,7 @@ class _Flattener:
         length, count = value.operands[0].shape[0], indices.layout.size
         width = value.size // count
         parts = table.layout.split((length, width))
-        if parts is None or len(parts[0]) > 1 or table.layout.limits or _counts(table):
+        if parts is None or len(parts[0]) > 1 or table.layout.limits or nodes.counts(table):
             table = self.copied(table)
         leading, row = table.layout.parts((length, width))
         first_row = read(table.node, normalised([Axis(count, (0,)), *row], table.layout.offsets))

@@ -54,7 +54,9 @@ class Given(Source):
     buffer: Buffer
 
     def is_small(self, loop_size: int) -> bool:
-        return self.size < loop_size or self.buffer.kind == "counting" or (self.size == 1 and self.buffer.data is not None)
+        return (
+            self.size < loop_size or self.buffer.kind == "counting" or (self.size == 1 and self.buffer.data is not None)
+        )
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -128,9 +130,10 @@ class Scattered(Node):
 
 @dataclass(eq=False, slots=True, repr=False)
 class Joined(Node):
-    """Its inputs side by side, each taken as a matrix with `outer` rows."""
+    """Its inputs side by side."""
 
-    outer: int
+    places: list[Layout]
+    """Where each input goes."""
 
 
 def copy_of(source: Read, origin: Any = None) -> Point:
@@ -149,6 +152,10 @@ def constant(array: np.ndarray) -> Given:
     return given(Buffer("constant", array.dtype, array.size, np.ascontiguousarray(array).reshape(-1)))
 
 
+def counts(source: Read) -> bool:
+    return isinstance(source.node, Given) and source.node.buffer.kind == "counting"
+
+
 def repeated(scalar: Node, size: int) -> Read:
     return read(scalar, strided((size,), (0,)))
 
@@ -159,12 +166,8 @@ def place_parts(nodes: Iterable[Node]) -> None:
         if isinstance(node, Scattered):
             node.inputs[0] = read(store(node.inputs[0], read(node), node.origin))
         elif isinstance(node, Joined):
-            start = 0
-            for position, piece in enumerate(node.inputs):
-                width = piece.layout.size // node.outer
-                place = strided((node.outer, width), (node.size // node.outer, 1), start)
-                node.inputs[position] = read(store(piece, read(node, place), node.origin))
-                start += width
+            pieces = zip(node.inputs, node.places, strict=True)
+            node.inputs = [read(store(piece, read(node, place), node.origin)) for piece, place in pieces]
 
 
 def in_order(roots: Iterable[Node]) -> list[Node]:
