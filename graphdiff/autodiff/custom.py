@@ -39,30 +39,38 @@ def _CustomGrad(op: Operation, *grads: Tensor) -> list[Any]:
     return [None] * len(grads) + op.attrs["gradient"](*grads)
 
 
-def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
+def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
     """Decorates `f(*xs)`, which returns `(ys, grad)`, so that `grad(*grad_ys)` gives the gradients for `xs`.
 
     If `f` reads trainable variables that are not among `xs`, `grad` must take the keyword `variables`, and return
     `(gradients for xs, gradients for variables)`. Higher derivatives differentiate the ops that `grad` builds.
     """
+    return custom_gradient if f is None else _WithGradient(f)
 
-    @functools.wraps(f)
-    def decorated(*args: Any, **kwargs: Any) -> Any:
+
+class _WithGradient:
+    def __init__(self, function: Callable[..., Any]) -> None:
+        functools.update_wrapper(self, function)
+        self._function = function
+
+    def __get__(self, instance: Any, owner: type | None = None) -> "_WithGradient":
+        """As a method, it binds `self` first, which is not one of the `xs`."""
+        return _WithGradient(self._function.__get__(instance, owner))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if kwargs:
             raise ValueError(f"a function with a custom gradient takes no keyword arguments, such as {min(kwargs)!r}")
         graph = graph_of(flatten(args))
         with graph.as_default():
             arguments = map_leaves(convert_to_tensor, args)
             xs = flatten(arguments)
-            results, grad = f(*arguments)
+            results, grad = self._function(*arguments)
             ys = [convert_to_tensor(y) for y in flatten(results)]
             variables = _variables_between(xs, ys)
             gradient = _flat_gradient(grad, len(xs), variables)
             op = create_op("CustomGradient", [*ys, *xs, *variables], N=len(ys), gradient=gradient)
         outputs = iter(op.outputs)
         return map_leaves(lambda _: next(outputs), results)
-
-    return decorated
 
 
 def _flat_gradient(grad: Callable[..., Any], count: int, variables: list[Any]) -> Callable[..., list[Any]]:

@@ -21,6 +21,7 @@ from graphdiff.graph import (
     graph_of,
     merge_dims,
 )
+from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.errors import describe_failure
 from graphdiff.ops.arithmetic import add_n
 from graphdiff.ops.broadcasting import broadcast_like
@@ -87,12 +88,14 @@ def gradients(
     `colocate_gradients_with_ops`, `gate_gradients` and `aggregation_method` only tune TensorFlow, and change nothing.
     """
     zero_if_unconnected = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
+    if aggregation_method not in (None, *range(3)):
+        raise ValueError(f"aggregation_method must be one of tf.AggregationMethod, not {aggregation_method!r}")
     ys, xs = _as_list(ys), _as_list(xs)
     weights = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
     if len(weights) != len(ys):
         raise ValueError(f"there are {len(weights)} grad_ys for {len(ys)} ys")
     graph = graph_of([*ys, *xs])
-    with graph.as_default(), graph.name_scope(name or "gradients"):
+    with collector_paused(), graph.as_default(), graph.name_scope(name or "gradients"):
         targets, sources = [convert_to_tensor(y) for y in ys], [_source(x, graph) for x in xs]
         stops = {_source(x, graph) for x in _as_list(() if stop_gradients is None else stop_gradients)}
         sweep = _Sweep(graph, [graph.as_graph_element(y) for y in targets], sources, stops)

@@ -39,4 +39,6 @@ def _comparable(value: Any) -> Hashable:
     if isinstance(value, np.ndarray):
         elements = value if any(value.strides) else value.flat[:1]
         return (value.shape, elements.tobytes()) if elements.size <= _LARGEST_COMPARED else id(value)
-    return tuple(map(_comparable, value)) if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple):
+        return tuple(map(_comparable, value))
+    return value if isinstance(value, Hashable) else id(value)

@@ -183,4 +183,5 @@ def as_outputs(results: Any) -> list[Any]:
 
 
 def static_positions(op: Operation) -> list[int]:
-    return [index % len(op.inputs) for index in op.definition.static_inputs]
+    indices = op.definition.static_inputs
+    return [index % len(op.inputs) for index in indices] if indices else []

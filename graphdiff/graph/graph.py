@@ -66,7 +66,8 @@ class Graph:
         self._name_counts: dict[str, int] = {}
         self._collections: dict[Any, list[Any]] = {}
         self._unfeedable: set[Tensor] = set()
-        self._initializers: set[Operation] = set()
+        self._initializers: dict[Tensor, Operation] = {}
+        """For each variable, the op that gives it its initial value."""
         self._finalized = False
         self._scopes = _Scopes()
         self._lock = threading.RLock()

@@ -48,6 +48,8 @@ class Operation:
         if name in self.attrs:
             value = self.attrs[name]
             return value.encode() if isinstance(value, str) else list(value) if isinstance(value, tuple) else value
+        if name == "_gradient_op_type" and self.gradient_type != self.type:
+            return self.gradient_type.encode()
         if name == "T" and self.inputs:
             return self.inputs[0].dtype
         raise ValueError(f"{self.type} '{self.name}' has no attr named {name!r}")
@@ -65,6 +67,23 @@ class Operation:
 
     def __repr__(self) -> str:
         return f"<tf.Operation '{self.name}' type={self.type}>"
+
+
+class Reference:
+    """What `ref()` gives. Two are equal if they stand for the same tensor or variable."""
+
+    def __init__(self, target: TensorLike) -> None:
+        self._target = target
+
+    def deref(self) -> Any:
+        """The tensor or variable."""
+        return self._target
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Reference) and self._target is other._target
+
+    def __hash__(self) -> int:
+        return hash(self._target)
 
 
 class TensorLike:
@@ -103,6 +122,12 @@ class TensorLike:
 
         @property
         def graph(self) -> Graph: ...
+
+    def ref(self) -> Reference:
+        """A key that stands for this object in sets and dicts, and gives it back from `deref()`."""
+        return Reference(self)
+
+    experimental_ref = ref
 
     def _as_tensor(self) -> Tensor:
         """The tensor that an op takes as its input."""
@@ -145,6 +170,11 @@ class Tensor(TensorLike):
     def shape(self) -> TensorShape:
         """What is known of the shape before a run."""
         return TensorShape(self.spec.shape)
+
+    @property
+    def ndim(self) -> int | None:
+        """The rank, if it is known."""
+        return self.spec.rank
 
     def get_shape(self) -> TensorShape:
         """The same as `shape`."""

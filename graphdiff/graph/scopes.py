@@ -1,7 +1,7 @@
 """The default graph, and its scopes and collections as functions."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, ExitStack
 from typing import Any
 
 from graphdiff.graph.defaults import stacks
@@ -33,12 +33,24 @@ def graph_of(values: Iterable[Any]) -> Graph:
     return get_default_graph()
 
 
-@contextmanager
-def name_scope(name: str | None, default_name: str | None = None, values: Iterable[Any] | None = None) -> Iterator[str]:
+class name_scope:
     """Prefix the names of new ops with `name`, or else `default_name`. They go into the graph of `values`."""
-    graph = graph_of(() if values is None else values)
-    with graph.as_default(), graph.name_scope(default_name if name is None else name) as scope:
-        yield scope
+
+    def __init__(self, name: str | None, default_name: str | None = None, values: Iterable[Any] | None = None) -> None:
+        self.name = default_name if name is None else name
+        self._values = () if values is None else list(values)
+        self._entries: list[ExitStack] = []
+
+    def __enter__(self) -> str:
+        graph = graph_of(self._values)
+        with ExitStack() as entry:
+            entry.enter_context(graph.as_default())
+            scope = entry.enter_context(graph.name_scope(self.name))
+            self._entries.append(entry.pop_all())
+        return scope
+
+    def __exit__(self, *exception: object) -> None:
+        self._entries.pop().close()
 
 
 def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:

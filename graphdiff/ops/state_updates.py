@@ -1,6 +1,7 @@
 """Ops that write to a variable. Each gives the variable's new value."""
 
 import math
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from codegen import ir
@@ -15,6 +16,7 @@ from graphdiff.graph import (
     convert_matching,
     convert_to_tensor,
     format_dims,
+    merge_dims,
     register_op,
 )
 
@@ -85,29 +87,54 @@ class ScatterSlices(ScatterRows):
         return (None, None) if shape is None else (shape[:-1], shape[-1])
 
 
+@register_op("AssignElements")
+class AssignElements(Op):
+    """Replaces the elements of a variable at some places, which count through it in row-major order."""
+
+    input_names = ("ref", "places", "value")
+    updates = (0,)
+
+    def infer(self, ref: TensorSpec, places: TensorSpec, value: TensorSpec) -> TensorSpec:
+        self.require_same_dtype(ref, value)
+        merge_dims(places.shape, value.shape)
+        return ref
+
+    def lower(self, *inputs: ir.Value) -> ir.Value:
+        return ir.reshape(ir.scatter(None, *(ir.reshape(x, [x.size]) for x in inputs)), self.result_shape)
+
+
 for _suffix, _combiner in [("Update", None), ("Add", "add"), ("Sub", "add")]:
     for _prefix, _definition in [("Scatter", ScatterRows), ("ScatterNd", ScatterSlices)]:
         register_op(_prefix + _suffix, combiner=_combiner, negates=_suffix == "Sub")(_definition)
         NotDifferentiable(_prefix + _suffix)
-for _type in ["Assign", "AssignAdd", "AssignSub"]:
+for _type in ["Assign", "AssignAdd", "AssignSub", "AssignElements"]:
     NotDifferentiable(_type)
 
 
 def variable_handle(ref: Any) -> Tensor:
-    """The tensor through which a variable is written."""
+    """The tensor through which a variable is written. The result of a write stands for its variable too."""
     handle = ref._as_graph_element() if isinstance(ref, TensorLike) else None
+    if handle is not None and handle.value_index < len(handle.op.definition.updates):
+        handle = handle.op.inputs[handle.op.definition.updates[handle.value_index]]
     if handle is None or handle.op.type != "VariableV2":
         raise TypeError(f"expected a variable, not {ref!r}")
     return handle
 
 
+def _after(ref: Any) -> AbstractContextManager[None]:
+    """A write through the result of another write waits for it."""
+    return nullcontext() if ref.op.type == "VariableV2" else ref.graph.control_dependencies([ref])
+
+
 def _assignment(op_type: str, ref: Any, value: Any, name: str | None) -> Tensor:
-    return apply_op(op_type, convert_matching(variable_handle(ref), value), name)
+    inputs = convert_matching(variable_handle(ref), value)
+    with _after(ref):
+        return apply_op(op_type, inputs, name)
 
 
 def _scatter(op_type: str, ref: Any, indices: Any, updates: Any, name: str | None) -> Tensor:
     handle, updates = convert_matching(variable_handle(ref), updates)
-    with handle.graph.as_default():
+    with handle.graph.as_default(), _after(ref):
         return apply_op(op_type, [handle, convert_to_tensor(indices, preferred_dtype="int32"), updates], name)
 
 
@@ -117,7 +144,9 @@ def _scatter(op_type: str, ref: Any, indices: Any, updates: Any, name: str | Non
 def assign(
     ref: Any, value: Any, validate_shape: bool | None = None, use_locking: bool | None = None, name: str | None = None
 ) -> Tensor:
-    """Set a variable to `value`, which has its shape and dtype."""
+    """Set a variable, or a slice of one such as `v[1:]`, to `value`, which has its shape and dtype."""
+    if isinstance(ref, Tensor) and hasattr(ref, "assign"):
+        return ref.assign(value, name)
     if validate_shape is False and not are_compatible(
         variable_handle(ref).spec.shape, convert_to_tensor(value).spec.shape
     ):

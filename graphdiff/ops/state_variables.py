@@ -1,6 +1,7 @@
 """Variables: tensors whose values a session keeps from one run to the next."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from graphdiff.graph import (
     Graph,
     GraphKeys,
     HostOp,
+    IndexedSlices,
     NotDifferentiable,
     Op,
     Operation,
@@ -30,6 +32,10 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
+from graphdiff.ops import state_updates
+from graphdiff.ops.fills import arange
+from graphdiff.ops.shapes import reshape
+from graphdiff.ops.slicing import getitem
 from graphdiff.ops.state import group
 from graphdiff.ops.state_updates import assign, assign_add, assign_sub, variable_handle
 
@@ -90,11 +96,30 @@ def _ReadVariableGrad(op: Operation, grad: Any) -> Any:
     return grad
 
 
+def _row_method(scatter: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def method(self: "Variable", sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+        if not isinstance(sparse_delta, IndexedSlices):
+            raise TypeError(f"sparse_delta must be a tf.IndexedSlices, not {sparse_delta!r}")
+        return scatter(self, sparse_delta.indices, sparse_delta.values, name=name)
+
+    method.__doc__ = scatter.__doc__
+    return method
+
+
+def _slice_method(scatter: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def method(self: "Variable", indices: Any, updates: Any, name: str | None = None) -> Tensor:
+        return scatter(self, indices, updates, name=name)
+
+    method.__doc__ = scatter.__doc__
+    return method
+
+
 class Variable(TensorLike):
     """A tensor of fixed shape that each session stores, and that ops such as `assign` change.
 
     `initial_value` is a value, a tensor or a function that gives one. Run `initializer` before reading the variable.
-    `constraint` is a function that optimizers apply after each step. `use_resource` changes nothing: there is one kind.
+    `constraint` is a function that optimizers apply after each step. `use_resource` and `caching_device` change
+    nothing: there is one kind of variable, and each device that reads it keeps a copy.
     """
 
     def __init__(
@@ -103,8 +128,9 @@ class Variable(TensorLike):
         trainable: bool | None = None,
         collections: Iterable[Any] | None = None,
         validate_shape: bool = True,
-        *,
+        caching_device: Any = None,
         name: str | None = None,
+        *,
         dtype: Any = None,
         constraint: Any = None,
         use_resource: bool | None = None,
@@ -127,7 +153,7 @@ class Variable(TensorLike):
                 raise ValueError(f"variable '{scope[:-1]}' needs a fully known shape{refused}, not {format_dims(dims)}")
             self.handle = apply_op("VariableV2", name=scope, dtype=self.initial_value.dtype, shape=TensorShape(dims))
             self.initializer = assign(self.handle, self.initial_value).op
-            graph._initializers.add(self.initializer)
+            graph._initializers[self.handle] = self.initializer
             self._snapshot = apply_op("ReadVariableOp", [self.handle], "read")
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
@@ -198,6 +224,13 @@ class Variable(TensorLike):
         """Subtract from the variable. Gives the new value, or only the op if `read_value` is false."""
         return _value_or_op(assign_sub(self, delta, name=name), read_value)
 
+    scatter_update = _row_method(state_updates.scatter_update)
+    scatter_add = _row_method(state_updates.scatter_add)
+    scatter_sub = _row_method(state_updates.scatter_sub)
+    scatter_nd_update = _slice_method(state_updates.scatter_nd_update)
+    scatter_nd_add = _slice_method(state_updates.scatter_nd_add)
+    scatter_nd_sub = _slice_method(state_updates.scatter_nd_sub)
+
     def eval(self, session: Any = None) -> Any:
         """The variable's value in `session`, or in the default session."""
         return self.handle.eval(session=session)
@@ -211,6 +244,17 @@ class Variable(TensorLike):
 
     def _as_graph_element(self) -> Tensor:
         return self.handle
+
+    def __getitem__(self, key: Any) -> Tensor:
+        """A part of the value, whose `assign` sets that part of the variable."""
+        part: Any = getitem(self, key)
+        part.assign = partial(self._assign_part, key)
+        return part
+
+    def _assign_part(self, key: Any, value: Any, name: str | None = None) -> Tensor:
+        with self.graph.as_default():
+            places = reshape(arange(self.shape.num_elements(), dtype=dtypes.int64), self.shape)
+            return apply_op("AssignElements", [self.handle, places[key], convert_to_tensor(value, self.dtype)], name)
 
     def __iter__(self) -> Any:
         return iter(self.value())

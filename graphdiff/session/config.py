@@ -38,8 +38,8 @@ class ConfigProto:
 
     `intra_op_parallelism_threads` is the number of CPU threads; 0 means `GRAPHDIFF_THREADS`, or else the usable cores.
     Kernels run one after another, which is within any `inter_op_parallelism_threads`. `device_count={"GPU": 0}` hides
-    the GPUs. With `allow_soft_placement`, a request for a missing device is ignored. `log_device_placement` prints
-    each op's device when it is first planned.
+    the GPUs, and `{"CPU": 2}` makes `/cpu:1` another name for the CPU. With `allow_soft_placement`, a request for a
+    missing device is ignored. `log_device_placement` prints each op's device when it is first planned.
     """
 
     intra_op_parallelism_threads: int = 0
@@ -49,3 +49,8 @@ class ConfigProto:
     device_count: dict[str, int] = field(default_factory=dict)
     gpu_options: GPUOptions = field(default_factory=GPUOptions)
     graph_options: GraphOptions = field(default_factory=GraphOptions)
+
+    def __post_init__(self) -> None:
+        self.device_count = dict(self.device_count or {})
+        if not isinstance(self.gpu_options, GPUOptions):
+            self.gpu_options = GPUOptions(**(self.gpu_options or {}))

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from graphdiff.graph import HostOp, Operation, Tensor, dtypes
+from graphdiff.graph import HostOp, Operation, Tensor
 from graphdiff.graph.definition import static_positions
 from graphdiff.session.pruning import Fed, Node, PrunedGraph, Source, is_variable, tensor_of
 
@@ -50,7 +50,7 @@ def is_leaf(source: Source) -> bool:
 
 
 def runs_on_host(op: Operation) -> bool:
-    return issubclass(op.definition, HostOp) or any(x.dtype is dtypes.string for x in (*op.inputs, *op.outputs))
+    return issubclass(op.definition, HostOp) or "O" in [x.dtype.kind for x in (*op.inputs, *op.outputs)]
 
 
 def partition(graph: PrunedGraph, feeds: Iterable[Tensor]) -> list[Stage | Node]:

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
+from weakref import WeakSet
 
 from codegen.backend import Backend
 from graphdiff.graph import Operation
@@ -24,6 +25,13 @@ class Place:
 
     def __init__(self, kind: str, number: int, open_backend: Callable[[], Backend]) -> None:
         self.kind, self.name, self._open_backend = kind, f"/device:{kind}:{number}", open_backend
+        self.steps: WeakSet[Any] = WeakSet()
+        """The native steps that compile for it."""
+
+    def release(self) -> None:
+        """Drop all the code that was compiled for this device, and its memory."""
+        for step in self.steps:
+            step.release()
 
     @cached_property
     def backend(self) -> Backend:
@@ -33,7 +41,7 @@ class Place:
 def open_cpu(config: ConfigProto) -> Backend:
     from codegen.cpu.backend import CpuBackend
 
-    return CpuBackend(config.intra_op_parallelism_threads or None)
+    return CpuBackend(int(config.intra_op_parallelism_threads) or None)
 
 
 def open_gpu(config: ConfigProto, device: Any) -> Backend:
@@ -60,6 +68,7 @@ class Placer:
     def __init__(self, config: ConfigProto) -> None:
         self._config = config
         self.cpu = Place("CPU", 0, partial(open_cpu, config))
+        self._cpus = [self.cpu] * max(1, config.device_count.get("CPU", 1))
 
     @cached_property
     def gpus(self) -> list[Place]:
@@ -74,6 +83,11 @@ class Placer:
             devices = [devices[int(number)] for number in numbers]
         return [Place("GPU", n, partial(open_gpu, self._config, device)) for n, device in enumerate(devices[:limit])]
 
+    def release(self) -> None:
+        """Release every device that has been used."""
+        for place in [self.cpu, *vars(self).get("gpus", ())]:
+            place.release()
+
     def place(self, ops: Sequence[Operation]) -> Place:
         askers = {op.device: op for op in reversed(ops) if op.device}
         granted = {name: self._grant(op) for name, op in sorted(askers.items(), key=lambda item: item[1].index)}
@@ -86,7 +100,7 @@ class Placer:
 
     def _grant(self, op: Operation) -> Place | None:
         kind, number = parse_device(op.device)
-        places = self.gpus if kind == "GPU" else [self.cpu] if kind == "CPU" else []
+        places = self.gpus if kind == "GPU" else self._cpus if kind == "CPU" else []
         if (number or 0) < len(places):
             return places[number or 0]
         if self._config.allow_soft_placement:

@@ -24,7 +24,8 @@ class Plan:
         self, fetches: Sequence[Tensor | Operation], feeds: Sequence[Tensor], placer: Placer, store: Store
     ) -> None:
         tensors = list(dict.fromkeys(x for x in fetches if isinstance(x, Tensor)))
-        pruned = prune(tensors, [x for x in fetches if isinstance(x, Operation)], set(feeds))
+        pruned = prune(tensors, [x for x in fetches if isinstance(x, Operation)], set(feeds), store.is_initialized)
+        self.is_provisional = pruned.is_provisional
         self.ops = [node.op for node in pruned.nodes]
         self.place = placer.place([op for op in self.ops if not runs_on_host(op)])
         self.steps = [
@@ -37,8 +38,6 @@ class Plan:
         self._only_step = self._find_only_step()
         if self._only_step is not None:
             self._results = self._only_step.stage.outputs
-        self._last_shapes: list[ir.Shape] | None = None
-        self._last_executable: Any = None
         places = {source: index for index, source in enumerate(self._results)}
         sources: dict[Any, Source] = dict(zip(tensors, pruned.fetches, strict=True))
         self._layout = [places[sources[x]] if x in sources else None for x in fetches]
@@ -61,10 +60,10 @@ class Plan:
             shapes.append(value.shape)
         step = self._only_step
         try:
-            if step is not None and shapes == self._last_shapes and step.settled_epoch == self._store.epoch:
-                results = self._last_executable(*arrays)
+            if step is not None and shapes == step.last_shapes and step.settled_epoch == self._store.epoch:
+                results = step.last_executable(*arrays)
             else:
-                results = self._run_checked(arrays, shapes)
+                results = self._run_checked(arrays)
         except ir.CheckFailed as failure:
             raise InvalidArgumentError.at(failure.origin, failure.message) from None
         except (OutOfMemory, MemoryError) as error:
@@ -78,24 +77,13 @@ class Plan:
                 fetched.append(result if result.ndim else result[()])
         return fetched
 
-    def _run_checked(self, arrays: list[np.ndarray], shapes: list[ir.Shape]) -> list[np.ndarray]:
+    def _run_checked(self, arrays: list[np.ndarray]) -> list[np.ndarray]:
         step = self._only_step
         if step is None:
             values = self.walk(arrays, NativeStep.run, self.steps)
             return [values.owned(source) for source in self._results]
         self._check_shapes(arrays)
-        self._last_shapes = None
-        results = step.run(arrays)
-        self._last_executable = step.executable(tuple(shapes))
-        self._last_shapes = shapes
-        return results
-
-    def release(self) -> None:
-        """Drop the compiled code and its memory."""
-        self._last_shapes = self._last_executable = None
-        for step in self.steps:
-            if isinstance(step, NativeStep):
-                step.executable.cache_clear()
+        return step.run(arrays)
 
     def _check_shapes(self, arrays: Sequence[np.ndarray]) -> None:
         for tensor, array in zip(self._feeds, arrays, strict=True):

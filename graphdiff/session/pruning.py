@@ -1,6 +1,6 @@
 """Which ops a run needs, and which value of a variable each of them sees."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,6 +33,8 @@ class PrunedGraph:
     fetches: list[Source]
     writes: dict[Tensor, Tensor]
     """The last value of each variable that is written."""
+    is_provisional: bool
+    """It holds only while some variable has no value."""
 
 
 def is_variable(source: Source) -> bool:
@@ -43,40 +45,72 @@ def tensor_of(source: Source) -> Tensor:
     return source.tensor if isinstance(source, Fed) else source
 
 
-def prune(fetches: Sequence[Tensor], targets: Sequence[Operation], fed: Collection[Tensor]) -> PrunedGraph:
+def prune(
+    fetches: Sequence[Tensor],
+    targets: Sequence[Operation],
+    fed: Collection[Tensor],
+    has_value: Callable[[Operation], bool],
+) -> PrunedGraph:
     ops = _needed([*(tensor.op for tensor in fetches if tensor not in fed), *targets], fed)
-    effects = _Effects(ops, fed)
+    initializing, stand_ins = _initial_values(ops, fed, has_value)
+    effects = _Effects(fed, initializing, stand_ins)
     nodes = []
-    for op in ops:
+    for op in sorted(ops | initializing, key=lambda op: op.index):
         if op.type == "Placeholder":
             raise InvalidArgumentError.at(op, f"this placeholder ({op.outputs[0].spec}) must be fed")
         nodes.append(effects.resolve(op))
-    return PrunedGraph(nodes, [effects.source_of(tensor) for tensor in fetches], effects.latest)
+    return PrunedGraph(nodes, [effects.source_of(tensor) for tensor in fetches], effects.latest, bool(stand_ins))
 
 
-def _needed(roots: Iterable[Operation], fed: Collection[Tensor]) -> list[Operation]:
+def _needed(roots: Iterable[Operation], fed: Collection[Tensor], known: Collection[Operation] = ()) -> set[Operation]:
     needed: set[Operation] = set()
     pending = list(roots)
     while pending:
         op = pending.pop()
-        if op not in needed and not (op.type.startswith("Placeholder") and op.outputs[0] in fed):
+        if op not in needed and op not in known and not (op.type.startswith("Placeholder") and op.outputs[0] in fed):
             needed.add(op)
             pending += [tensor.op for tensor in op.inputs if tensor not in fed]
             pending += op.control_inputs
-    return sorted(needed, key=lambda op: op.index)
+    return needed
+
+
+def _is_initializer(op: Operation) -> bool:
+    return op.type == "Assign" and op.graph._initializers.get(op.inputs[0]) is op
+
+
+def _initial_values(
+    ops: set[Operation], fed: Collection[Tensor], has_value: Callable[[Operation], bool]
+) -> tuple[set[Operation], dict[Tensor, Tensor]]:
+    """The ops that compute initial values, and stand-ins for the variables that they would find empty.
+
+    A variable that has no value, and gets none in this run, is read as its own initial value.
+    """
+    initializing: set[Operation] = set()
+    stand_ins: dict[Tensor, Tensor] = {}
+    roots = list(filter(_is_initializer, ops))
+    while roots:
+        found = _needed(roots, fed, initializing)
+        initializing |= found
+        roots = []
+        for variable in {op.inputs[0] for op in found if op.type == "ReadVariableOp"}.difference(fed):
+            initializer = variable.graph._initializers[variable]
+            if initializer not in ops and not has_value(variable.op):
+                stand_ins[variable] = initial_value = initializer.inputs[1]
+                roots += [] if initial_value in fed else [initial_value.op]
+    return initializing, stand_ins
 
 
 class _Effects:
     """Numbers the writes in order of creation. The set that an op comes after is the bits of an integer."""
 
-    def __init__(self, ops: list[Operation], fed: Collection[Tensor]) -> None:
+    def __init__(self, fed: Collection[Tensor], initializing: set[Operation], stand_ins: dict[Tensor, Tensor]) -> None:
         self.latest: dict[Tensor, Tensor] = {}
         self._fed = fed
         self._written: list[Tensor] = []
         self._writes_to: dict[Tensor, int] = {}
         self._reads: dict[Tensor, Source] = {}
         self._after: dict[Operation, int] = {}
-        self._initializing = set(_needed([op for op in ops if op in op.graph._initializers], fed))
+        self._initializing, self._stand_ins = initializing, stand_ins
         self._initializations = 0
 
     def resolve(self, op: Operation) -> Node:
@@ -88,6 +122,8 @@ class _Effects:
         visible = after | self._initializations if op in self._initializing else after
         inputs = [self.source_of(tensor, visible) for tensor in op.inputs]
         if op.type == "ReadVariableOp":
+            if op in self._initializing and inputs[0] in self._stand_ins:
+                inputs = [self.source_of(self._stand_ins[op.inputs[0]])]
             # Consumers go straight to what is read, so a variable is never copied from one stage to the next.
             self._reads[op.outputs[0]] = inputs[0]
         for position, value in zip(op.definition.updates, op.outputs, strict=False):
@@ -97,7 +133,7 @@ class _Effects:
             self._written.append(value)
             self._writes_to[variable] = self._writes_to.get(variable, 0) | bit
             after |= bit
-            if op in op.graph._initializers:
+            if _is_initializer(op):
                 self._initializations |= bit
         self._after[op] = after
         return Node(op, inputs, follows)

@@ -4,9 +4,11 @@ import copy
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from numbers import Integral
 from typing import Any, Self
 
 from graphdiff.graph import Graph, IndexedSlices, IndexedSlicesValue, Operation, Tensor, defaults, get_default_graph
+from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.nest import is_nested, map_leaves
 from graphdiff.session.config import ConfigProto
 from graphdiff.session.explanation import Explanation, explain_plan
@@ -26,7 +28,7 @@ class Session:
     """Runs a graph, which may keep growing. Runs from several threads take turns."""
 
     def __init__(self, target: str = "", graph: Graph | None = None, config: ConfigProto | None = None) -> None:
-        if not isinstance(target, str):
+        if not isinstance(target, str | None):
             raise TypeError(f"target must be a string, not {target!r}; pass a graph as graph=")
         if target:
             raise ValueError(f"target={target!r} is not supported: a session runs in this process")
@@ -36,7 +38,10 @@ class Session:
             raise TypeError(f"config must be a tf.ConfigProto, not {config!r}")
         self._graph = graph or get_default_graph()
         self._config = copy.deepcopy(config) or ConfigProto()
-        if self._config.intra_op_parallelism_threads < 0:
+        threads = self._config.intra_op_parallelism_threads
+        if not isinstance(threads, Integral):
+            raise TypeError(f"intra_op_parallelism_threads must be an integer, not {threads!r}")
+        if threads < 0:
             raise ValueError("intra_op_parallelism_threads must not be negative")
         self._placer, self._store = Placer(self._config), Store()
         self._plans: dict[tuple[Any, ...], Plan] = {}
@@ -49,24 +54,30 @@ class Session:
         """The graph that this session runs."""
         return self._graph
 
-    def run(self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None) -> Any:
+    def run(
+        self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, options: None = None, run_metadata: None = None
+    ) -> Any:
         """Compute `fetches`: a tensor, variable, op or name, or any nesting of them in lists, tuples and dicts.
 
         The result has the same structure, with a new array for each tensor and `None` for each op. `feed_dict` gives
         values to any tensors. A run that fails changes no variable.
         """
+        if options is not None or run_metadata is not None:
+            raise ValueError("options and run_metadata are not supported; session.explain shows what a run does")
         if feed_dict is None:
             feed_dict = _NO_FEEDS
-        is_list = type(fetches) is list
+        kind = type(fetches)
+        is_flat = kind is list or kind is tuple
         try:
-            plan = self._plans[(*fetches, _THEN_FEEDS, *feed_dict) if is_list else (fetches, _THEN_FEEDS, *feed_dict)]
-        except (KeyError, TypeError):
+            plan = self._plans[(*fetches, _THEN_FEEDS, *feed_dict) if is_flat else (fetches, _THEN_FEEDS, *feed_dict)]
+            values = feed_dict.values()
+        except (KeyError, TypeError, AttributeError):
             plan = None
         if plan is None:
             return self._run_structure(fetches, feed_dict)
         with self._lock:
-            results = plan.run(feed_dict.values())
-        return results if is_list else results[0]
+            results = plan.run(values)
+        return results if kind is list else tuple(results) if is_flat else results[0]
 
     def _run_structure(self, fetches: Any, feed_dict: Mapping[Any, Any]) -> Any:
         structure, feeds = _Structure(fetches), _flat_feeds(feed_dict)
@@ -77,9 +88,10 @@ class Session:
         """A function that runs `fetches`, with one argument for each tensor in `feed_list`. Cheaper than `run`."""
         if not isinstance(feed_list, list | tuple | None):
             raise TypeError(f"feed_list must be a list or a tuple, not {feed_list!r}")
-        structure, count, lock = _Structure(fetches), len(feed_list or ()), self._lock
+        structure, feeds, lock = _Structure(fetches), tuple(feed_list or ()), self._lock
         with lock:
-            run = self._plan(structure.leaves, feed_list or ()).run
+            plan, count = self._plan(structure.leaves, feeds), len(feeds)
+        run = (lambda values: self._plan(structure.leaves, feeds).run(values)) if plan.is_provisional else plan.run
         is_leaf = not is_nested(fetches) and not isinstance(fetches, IndexedSlices)
         is_flat = type(fetches) is list and fetches == structure.leaves
 
@@ -116,13 +128,15 @@ class Session:
         except (KeyError, TypeError):
             pass
         elements = [self._fetched_element(fetch) for fetch in fetches]
-        plan = Plan(elements, [fed_tensor(self._graph, x) for x in feed_keys], self._placer, self._store)
+        with collector_paused():
+            plan = Plan(elements, [fed_tensor(self._graph, x) for x in feed_keys], self._placer, self._store)
         if self._config.log_device_placement:
             for op in plan.ops:
                 print(f"{op.name}: ({op.type}): {(self._placer.cpu if runs_on_host(op) else plan.place).name}")
         if len(self._plans) >= KEPT_PLANS:
             del self._plans[next(iter(self._plans))]
-        self._plans[key] = plan
+        if not plan.is_provisional:
+            self._plans[key] = plan
         return plan
 
     def _fetched_element(self, fetch: Any) -> Tensor | Operation:
@@ -140,8 +154,7 @@ class Session:
         """Free the variables and the compiled code."""
         with self._lock:
             self._closed = True
-            for plan in self._plans.values():
-                plan.release()
+            self._placer.release()
             self._plans.clear()
             self._store.clear()
 

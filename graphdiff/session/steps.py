@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from codegen import ir
-from codegen.backend import Executable
+from codegen.backend import Executable, OutOfMemory
 from graphdiff.graph import HostOp, Operation
+from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.definition import static_positions
 from graphdiff.graph.lowering import compute_op, lower_op
 from graphdiff.session.lowering import lower_stage
@@ -18,7 +19,7 @@ from graphdiff.session.pruning import tensor_of
 from graphdiff.session.store import Store
 
 KEPT_SPECIALISATIONS = 32
-"""How many sets of shapes a stage stays compiled for. Each holds an arena."""
+"""How many sets of shapes a stage stays compiled for. On a GPU, each holds an arena."""
 
 
 class NativeStep:
@@ -30,13 +31,32 @@ class NativeStep:
         self.settled_epoch = -1
         """While this is the store's epoch, the stage's state is initialised and on its device."""
         self.executable = lru_cache(KEPT_SPECIALISATIONS)(self._compile)
+        self.last_shapes: list[ir.Shape] | None = None
+        self.last_executable: Any = None
+        """For `last_shapes`. A plan of one step calls it directly."""
+        place.steps.add(self)
 
+    def release(self) -> None:
+        """Drop the compiled code and its memory."""
+        self.last_shapes = self.last_executable = None
+        self.executable.cache_clear()
+
+    @collector_paused()
     def _compile(self, shapes: tuple[ir.Shape, ...], *specialised: tuple[ir.Shape, bytes]) -> Executable:
         arrays = [
             np.frombuffer(contents, tensor_of(source).dtype.numpy).reshape(shape)
             for source, (shape, contents) in zip(self.stage.specialised, specialised, strict=True)
         ]
         program, owners = lower_stage(self.stage, shapes, arrays)
+        try:
+            return self._bind(program, owners)
+        except OutOfMemory:
+            pass  # Leaving the handler frees what the attempt took.
+        # What is kept for other shapes and other plans can be compiled again.
+        self._place.release()
+        return self._bind(program, owners)
+
+    def _bind(self, program: ir.Program, owners: list[Operation]) -> Executable:
         return self._place.backend.compile(program, [self._store.storage(owner, self._place) for owner in owners])
 
     def run(self, inputs: Sequence[np.ndarray], specialised: Sequence[np.ndarray] = ()) -> list[np.ndarray]:
@@ -44,7 +64,9 @@ class NativeStep:
         settled = self.settled_epoch == store.epoch
         if not settled:
             store.require_initialized(self._reads)
-        executable = self.executable(tuple(x.shape for x in inputs), *((x.shape, x.tobytes()) for x in specialised))
+        shapes = [x.shape for x in inputs]
+        executable = self.executable(tuple(shapes), *((x.shape, x.tobytes()) for x in specialised))
+        self.last_shapes, self.last_executable = shapes, executable
         if settled:
             return executable(*inputs)
         store.bring(self._reads + self._writes, place)

@@ -1,6 +1,6 @@
 """The base class of the optimizers that run in the graph."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, ValuesView
 from typing import Any
 
 from graphdiff.autodiff.gradients import gradients
@@ -84,7 +84,8 @@ class Optimizer:
         if not loss.dtype.is_floating:
             raise ValueError(f"the loss '{loss.name}' must be floating, not {loss.dtype.name}")
         with loss.graph.as_default():
-            variables = trainable_variables() if var_list is None else flatten(var_list)
+            variables = trainable_variables() if var_list is None else var_list
+        variables = flatten(list(variables) if isinstance(variables, ValuesView) else variables)
         if not variables:
             raise ValueError("there are no variables to optimize")
         return list(zip(gradients(loss, variables, grad_loss), variables, strict=True))

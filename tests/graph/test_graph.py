@@ -132,3 +132,17 @@ def test_a_tensor_is_not_mistaken_for_its_value():
         with pytest.raises(TypeError):
             misuse(x)
     assert [row.shape for row in tf.ones([2, 3])] == [[3], [3]]
+
+
+def test_a_name_scope_object_can_be_used_twice():
+    scope, names = tf.name_scope(None, "layer"), []
+    for _ in range(2):
+        with scope:
+            names.append(tf.no_op().name)
+    assert (scope.name, names) == ("layer", ["layer/NoOp", "layer_1/NoOp"])
+
+
+def test_references_are_keys():
+    x, v = tf.constant([1.0]), tf.Variable(1.0)
+    assert {x.ref(): 1, v.ref(): 2}[v.ref()] == 2 and x.ref().deref() is x and x.ref() != v.ref()
+    assert x.ndim == 1

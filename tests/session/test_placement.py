@@ -3,6 +3,7 @@ import pytest
 
 import graphdiff as tf
 from codegen.backend import OutOfMemory
+from codegen.ptx.simulator import SimulatedDevice
 from graphdiff.session import placement
 from tests.support.interpreter_backend import InterpreterBackend
 
@@ -103,3 +104,28 @@ def test_both_devices_draw_the_same_random_values(device):
         with tf.Session(config=tf.ConfigProto(device_count={"GPU": gpus})) as session:
             drawn.append([session.run(x), session.run(x)])
     np.testing.assert_array_equal(*drawn)
+
+
+def test_further_cpus_are_names_for_the_one(programs):
+    config = tf.ConfigProto(device_count={"CPU": 2}, gpu_options={"allow_growth": True})
+    with tf.Session(config=config) as session:
+        assert session.run(pinned("/cpu:0", "/cpu:1")) == 2 and len(programs) == 1
+
+
+def test_a_least_compute_capability(device):
+    assert tf.test.is_gpu_available(min_cuda_compute_capability=(7, 5))
+    assert not tf.test.is_gpu_available(min_cuda_compute_capability=(99, 0))
+
+
+def test_a_full_device_drops_other_shapes_before_it_gives_up(monkeypatch):
+    small = SimulatedDevice(capacity=1 << 20)
+    monkeypatch.setattr(placement, "find_gpus", lambda: [small])
+    x, total = tf.placeholder(tf.float32, [None]), tf.Variable(0.0)
+    step = total.assign_add(tf.reduce_max(x))
+    with tf.Session() as session:
+        session.run(total.initializer)
+        for count in range(1, 5):
+            assert session.run(step, {x: np.ones(100_000 + count)}) == count
+        with pytest.raises(tf.errors.ResourceExhaustedError, match="GPU:0"):
+            session.run(step, {x: np.ones(1 << 20)})
+        assert session.run(step, {x: [1]}) == 5

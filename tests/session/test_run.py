@@ -1,4 +1,6 @@
 import collections
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -116,6 +118,11 @@ def test_shapes_that_clash_at_run_time_are_reported_with_the_line(session):
         session.run(total, {a: [1, 2], b: [1, 2, 3]})
 
 
+def test_a_shape_that_overflows_is_refused(session):
+    with pytest.raises(tf.errors.InvalidArgumentError, match="too many elements"):
+        session.run(tf.fill([10**10, 10**10], 1.0))
+
+
 def test_callables(session):
     x = tf.placeholder(tf.float32)
     y = x * 2
@@ -170,3 +177,21 @@ def test_explain_shows_each_level_and_changes_nothing(session):
     assert ".target sm_90" in session.explain(step, {x: np.ones(100)}, target="sm_90").ptx
     with pytest.raises(ValueError, match="sm_90"):
         session.explain(step, {x: np.ones(100)}, target="h100")
+
+
+def test_a_tuple_of_fetches_stays_a_tuple_on_every_run(session):
+    x = tf.constant(1)
+    assert [session.run(fetches) for fetches in [(x, x.op), [x, x.op], (x, x.op), (x,), x]] == [
+        (1, None),
+        [1, None],
+        (1, None),
+        (1,),
+        1,
+    ]
+    with pytest.raises(ValueError, match="run_metadata"):
+        session.run(x, run_metadata=object())
+
+
+def test_importing_loads_no_heavy_library():
+    probe = "import sys, graphdiff; print(*{'llvmlite', 'networkx', 'scipy', 'cuda', 'onnx'} & sys.modules.keys())"
+    assert subprocess.check_output([sys.executable, "-c", probe], text=True).split() == []

@@ -127,3 +127,44 @@ def test_tuple_waits_for_everything(session):
     first, gap = tf.tuple([tf.constant(7), None], control_inputs=[tf.assign_add(count, 1)])
     session.run(count.initializer)
     assert (session.run(first), gap, session.run(count)) == (7, None, 1)
+
+
+def test_an_initial_value_sees_an_empty_variable_as_its_own_initial_value(session):
+    first = tf.Variable(1.0)
+    second = tf.Variable(first + 1)
+    third = tf.Variable(second.initialized_value() * 3)
+    initialise = session.make_callable(third.initializer)
+    session.run(third.initializer)
+    assert session.run([third, tf.is_variable_initialized(second)]) == [6, False]
+    first.load(4.0)
+    session.run(third.initializer)
+    assert session.run(third) == 15
+    second.load(10.0)
+    initialise()
+    assert session.run(third) == 30
+
+
+def test_the_result_of_a_write_can_be_written(session):
+    v = tf.Variable([1.0, 2.0])
+    chained = tf.scatter_add(tf.assign_add(tf.assign(v, [5.0, 6.0]), [1.0, 1.0]), [0], [10.0])
+    assert session.run(chained).tolist() == session.run(v).tolist() == [16, 7]
+
+
+def test_parts_of_a_variable_are_assigned(session):
+    want = np.arange(12.0).reshape(3, 4)
+    v, row = tf.Variable(want), tf.placeholder(tf.int32, [])
+    writes = [
+        v[row].assign([-1, -2, -3, -4]),
+        tf.assign(v[::-2, None, 1], [[20], [30]]),
+        v.scatter_sub(tf.IndexedSlices(tf.ones([1, 4], tf.float64), tf.constant([2]))),
+        v.scatter_nd_update([[0, 0]], [9]),
+    ]
+    session.run(v.initializer)
+    session.run(writes, {row: -2})
+    want[1], want[::-2, 1], want[0, 0] = [-1, -2, -3, -4], [20, 30], 9
+    want[2] -= 1
+    np.testing.assert_array_equal(session.run(v), want)
+    with pytest.raises(ValueError, match="incompatible"):
+        v[0].assign([1, 2])
+    with pytest.raises(tf.errors.InvalidArgumentError):
+        session.run(writes[0], {row: 3})
