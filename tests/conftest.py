@@ -1,7 +1,8 @@
 """Fixtures for all tests.
 
-The GPU tests run on the simulator. GRAPHDIFF_TEST_GPU=reverse makes it run threads in the opposite order, and
-GRAPHDIFF_TEST_GPU=card runs them on a real card.
+By default sessions run on the CPU, even on a machine with a card, and tests that take `device` use the simulator.
+GRAPHDIFF_TEST_GPU moves both to one GPU: `simulate`, `reverse` (the simulator, with threads in the opposite order) or
+`card`.
 """
 
 import os
@@ -10,16 +11,27 @@ import pytest
 
 from codegen.ptx.devices import visible_devices, why_no_device
 
+_SETTINGS = {"simulate": "simulate", "reverse": "simulate", "card": ""}
+"""GRAPHDIFF_GPU for each value of GRAPHDIFF_TEST_GPU."""
+
+
+def pytest_configure():
+    wanted = os.environ.get("GRAPHDIFF_TEST_GPU")
+    if not wanted:
+        os.environ["GRAPHDIFF_GPU"] = os.environ.get("GRAPHDIFF_GPU") or "off"
+        return
+    if wanted not in _SETTINGS:
+        raise pytest.UsageError(f"GRAPHDIFF_TEST_GPU must be one of {', '.join(_SETTINGS)}, or unset, not {wanted!r}.")
+    os.environ["GRAPHDIFF_GPU"] = _SETTINGS[wanted]
+    if not visible_devices():
+        raise pytest.UsageError(f"GRAPHDIFF_TEST_GPU=card needs a card. {why_no_device()}")
+    if wanted == "reverse":
+        visible_devices()[0].reverse = True
+
 
 @pytest.fixture
 def device(monkeypatch):
     """The GPU under test, which is also `/gpu:0` until the test ends."""
-    wanted = os.environ.get("GRAPHDIFF_TEST_GPU", "")
-    if wanted not in ("", "card", "reverse"):
-        pytest.fail(f"GRAPHDIFF_TEST_GPU must be 'card', 'reverse' or unset, not {wanted!r}.", pytrace=False)
-    monkeypatch.setenv("GRAPHDIFF_GPU", "" if wanted == "card" else "simulate")
-    if not visible_devices():
-        pytest.fail(f"GRAPHDIFF_TEST_GPU=card needs a card. {why_no_device()}", pytrace=False)
-    if wanted == "reverse":
-        monkeypatch.setattr(visible_devices()[0], "reverse", True)
+    if not os.environ.get("GRAPHDIFF_TEST_GPU"):
+        monkeypatch.setenv("GRAPHDIFF_GPU", "simulate")
     return visible_devices()[0]
