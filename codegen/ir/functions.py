@@ -14,7 +14,10 @@ from codegen.ir.values import Combiner
 class Function:
     arity: int
     kinds: str
-    """The NumPy dtype kinds of its operands, which share one dtype (but for `select`'s first, a bool)."""
+    """The NumPy dtype kinds of its operands, which share one dtype (but for `select`'s first, a bool).
+
+    Only the interpreter takes O, a string.
+    """
     reference: Callable[..., np.ndarray]
     result: Literal["same", "bool", "real", "complex"] = "same"
 
@@ -62,7 +65,7 @@ def _random_bits(key: np.ndarray, counter: np.ndarray) -> np.ndarray:
 FUNCTIONS = {
     "neg": Function(1, "iufc", np.negative),
     "abs": Function(1, "iufc", np.abs, "real"),
-    "add": Function(2, "iufc", np.add),
+    "add": Function(2, "iufcO", np.add),
     "sub": Function(2, "iufc", np.subtract),
     "mul": Function(2, "iufc", np.multiply),
     "div": Function(2, "iufc", _divide),
@@ -87,15 +90,15 @@ FUNCTIONS = {
     "erfc": Function(1, "f", np.vectorize(math.erfc, otypes="d")),
     "lt": Function(2, "iuf", np.less, "bool"),
     "le": Function(2, "iuf", np.less_equal, "bool"),
-    "eq": Function(2, "biufc", np.equal, "bool"),
-    "ne": Function(2, "biufc", np.not_equal, "bool"),
+    "eq": Function(2, "biufcO", np.equal, "bool"),
+    "ne": Function(2, "biufcO", np.not_equal, "bool"),
     "not": Function(1, "biu", np.invert),
     "and": Function(2, "biu", np.bitwise_and),
     "or": Function(2, "biu", np.bitwise_or),
     "xor": Function(2, "biu", np.bitwise_xor),
     "shl": Function(2, "iu", _shift(np.left_shift)),
     "shr": Function(2, "iu", _shift(np.right_shift)),
-    "select": Function(3, "biufc", np.where),
+    "select": Function(3, "biufcO", np.where),
     "real": Function(1, "c", np.real, "real"),
     "imag": Function(1, "c", np.imag, "real"),
     "complex": Function(2, "f", _complex, "complex"),

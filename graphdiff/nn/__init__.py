@@ -13,6 +13,7 @@ from graphdiff.ops.activations import (
     tanh,
 )
 from graphdiff.ops.activations import silu as swish
+from graphdiff.ops.batch_norm import fused_batch_norm
 from graphdiff.ops.bias import bias_add, xw_plus_b
 from graphdiff.ops.blocks import depth_to_space, space_to_depth
 from graphdiff.ops.convolution import (
@@ -38,13 +39,12 @@ from graphdiff.ops.dropout import dropout
 from graphdiff.ops.morphology import dilation2d
 from graphdiff.ops.normalization import (
     batch_normalization,
-    fused_batch_norm,
     l2_loss,
-    l2_normalize,
     local_response_normalization,
     moments,
 )
 from graphdiff.ops.normalization import local_response_normalization as lrn
+from graphdiff.ops.norms import l2_normalize
 from graphdiff.ops.pooling import avg_pool, avg_pool1d, avg_pool3d, max_pool, max_pool1d, max_pool2d, max_pool3d, pool
 from graphdiff.ops.pooling import avg_pool as avg_pool2d
 from graphdiff.ops.prelu import prelu

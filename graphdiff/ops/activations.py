@@ -92,10 +92,6 @@ def _activation(
     return function
 
 
-def _negative_side(h: Tensor, y: Tensor) -> Tensor:
-    return where_v2(y < 0, h, 0)
-
-
 def _softsign_gradient(dy: ir.Value, x: ir.Value) -> ir.Value:
     spread = 1 + abs(x)
     return dy / (spread * spread)
@@ -115,8 +111,8 @@ elu = _activation(
     "Elu",
     "f",
     lambda x: ir.select(x < 0, ir.expm1(x), x),
-    lambda dy, y: ir.select(y < 0, dy * (y + 1), dy),
-    _negative_side,
+    lambda dy, y: ir.select(y > 0, dy, dy * (y + 1)),
+    lambda h, y: where_v2(y <= 0, h, 0),
     doc="exp(features) - 1 below zero, and features above.",
     reads="outputs",
 )
@@ -124,8 +120,8 @@ selu = _activation(
     "Selu",
     "f",
     lambda x: ir.select(x < 0, _SELU_DEPTH * ir.expm1(x), _SELU_SCALE * x),
-    lambda dy, y: dy * ir.select(y < 0, y + _SELU_DEPTH, _SELU_SCALE),
-    _negative_side,
+    lambda dy, y: dy * ir.select(y >= 0, _SELU_SCALE, y + _SELU_DEPTH),
+    lambda h, y: where_v2(y < 0, h, 0),
     doc="The scaled exponential linear unit, which keeps a zero mean and a unit variance.",
     reads="outputs",
 )

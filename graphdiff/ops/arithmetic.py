@@ -5,7 +5,7 @@ In the gradient formulas `g` is the incoming gradient, `x` and `y` are the input
 
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from codegen import ir
@@ -20,6 +20,7 @@ from graphdiff.graph import (
     convert_matching,
     convert_to_tensor,
     dtypes,
+    is_tensor,
     merge_dims,
     register_op,
 )
@@ -29,7 +30,7 @@ from graphdiff.ops.fills import zeros_like
 from graphdiff.ops.identity import identity
 from graphdiff.ops.logic import where_v2
 
-define_elementwise("AddV2", "iufc", operator.add, "x + y.", input_names=("x", "y"))
+define_elementwise("AddV2", "iufcO", operator.add, "x + y, which joins strings.", input_names=("x", "y"))
 add = binary_function("AddV2", "x + y.", "Add")
 register_partials("AddV2", lambda g, *_: g, lambda g, *_: g)
 
@@ -78,7 +79,9 @@ register_partials(
     "MulNoNan", lambda g, x, y, _: multiply_no_nan(g, conj(y)), lambda g, x, y, _: multiply_no_nan(conj(x), g)
 )
 
-div_no_nan = binary_op("DivNoNan", "fc", lambda x, y: ir.select(ir.equal(y, 0), 0, x / y), "x / y, but 0 where y is 0.")
+_div_no_nan = binary_op(
+    "DivNoNan", "fc", lambda x, y: ir.select(ir.equal(y, 0), 0, x / y), "x / y, but 0 where y is 0."
+)
 register_partials(
     "DivNoNan", lambda g, x, y, _: div_no_nan(g, conj(y)), lambda g, x, y, z: -div_no_nan(g, conj(y)) * conj(z)
 )
@@ -112,18 +115,27 @@ def sign(x: Any, name: str | None = None) -> Tensor:
     return div_no_nan(x, cast(absolute(x), x.dtype), name) if x.dtype.is_complex else apply_op("Sign", [x], name)
 
 
-def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
-    """x / y. Integers of up to 16 bits give float32, and wider ones float64."""
+def _inexact_operands(x: Any, y: Any) -> tuple[Tensor, Tensor]:
     x, y = convert_matching(x, y)
     if x.dtype.is_integer and x.dtype is y.dtype:
         dtype = dtypes.float32 if x.dtype.size <= 2 else dtypes.float64
-        x, y = cast(x, dtype), cast(y, dtype)
-    return realdiv(x, y, name or "truediv")
+        return cast(x, dtype), cast(y, dtype)
+    return x, y
+
+
+def truediv(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """x / y. Integers of up to 16 bits give float32, and wider ones float64."""
+    return realdiv(*_inexact_operands(x, y), name or "truediv")
+
+
+def div_no_nan(x: Any, y: Any, name: str | None = None) -> Tensor:
+    """Like `truediv`, but 0 where y is 0."""
+    return _div_no_nan(*_inexact_operands(x, y), name or "div_no_nan")
 
 
 def reciprocal_no_nan(x: Any, name: str | None = None) -> Tensor:
     """1 / x, but 0 where x is 0."""
-    return div_no_nan(1, convert_to_tensor(x), name)
+    return div_no_nan(1, convert_to_tensor(x), name or "reciprocal_no_nan")
 
 
 def scalar_mul(scalar: Any, x: Any, name: str | None = None) -> Any:
@@ -142,7 +154,7 @@ def polyval(coeffs: Sequence[Any], x: Any, name: str | None = None) -> Tensor:
         raise ValueError(f"coeffs must be a list, not {type(coeffs).__name__}")
     x, *terms = convert_matching(x, *coeffs)
     if len(terms) < 2:
-        terms = [zeros_like(x)] * (2 - len(terms)) + terms
+        terms = [zeros_like(x), *terms]
     return identity(functools.reduce(lambda total, term: total * x + term, terms), name or "polyval")
 
 
@@ -159,11 +171,12 @@ class AddN(Op):
         return functools.reduce(operator.add, terms)
 
 
-def add_n(inputs: Sequence[Any], name: str | None = None) -> Tensor:
+def add_n(inputs: Iterable[Any], name: str | None = None) -> Tensor:
     """The sum of a list of tensors that have one shape."""
-    if not isinstance(inputs, list | tuple) or not inputs:
+    listed = list(inputs) if isinstance(inputs, Iterable) and not is_tensor(inputs) else []
+    if not listed:
         raise ValueError(f"add_n needs a list of at least one tensor, not {inputs!r}")
-    terms = convert_matching(*inputs)
+    terms = convert_matching(*listed)
     if len(terms) == 1:
         return identity(terms[0], name) if name else terms[0]
     return apply_op("AddN", terms, name, N=len(terms))

@@ -35,6 +35,11 @@ class Cast(Op):
         return result
 
     def lower(self, x: ir.Value) -> ir.Value:
+        if x.dtype.kind == "c" and not self.DstT.is_complex:
+            x = ir.real(x)
+        if x.dtype.kind == "f" and self.DstT.is_integer and self.DstT.size < 4:
+            # Narrow integers wrap, as they do in TensorFlow and NumPy.
+            x = ir.cast(x, np.int32)
         return ir.cast(x, self.DstT.numpy)
 
 
@@ -109,7 +114,7 @@ def make_complex(real: Any, imag: Any, name: str | None = None) -> Tensor:
 def real(input: Any, name: str | None = None) -> Tensor:
     """The real part of `input`."""
     z = convert_to_tensor(input)
-    return apply_op("Real", [z], name) if z.dtype.is_complex else z
+    return z if z.dtype.kind in "iuf" else apply_op("Real", [z], name)
 
 
 def imag(input: Any, name: str | None = None) -> Tensor:

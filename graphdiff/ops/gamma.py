@@ -81,7 +81,8 @@ def _digamma(x: ir.Value) -> ir.Value:
     for k in reversed(range(_SHIFT)):
         direct = direct - 1 / (positive + k)
     turn = math.pi * (x - ir.rint(x))
-    return ir.select(_is_pole(x), math.nan, ir.select(x < 0, direct - math.pi * ir.cos(turn) / ir.sin(turn), direct))
+    reflected = ir.select(_is_pole(x), math.nan, direct - math.pi * ir.cos(turn) / ir.sin(turn))
+    return ir.select(x < 0, reflected, ir.select(ir.equal(x, 0), -math.inf, direct))
 
 
 def _polygamma(n: ir.Value, x: ir.Value) -> ir.Value:
@@ -95,6 +96,8 @@ def _polygamma(n: ir.Value, x: ir.Value) -> ir.Value:
         ir.reshape(ir.slice_axis(zetas, -1, slice(i, i + 1)), zetas.shape[:-1]) for i in range(3)
     )
     zeta = ir.select(x < 0, onward + sign * (mirrored - beyond), onward)
+    # At a pole, the two sides agree on a sign only for an odd order.
+    zeta = ir.select(_is_pole(x), ir.select(sign > 0, ir.constant(math.inf), math.nan), zeta)
     factorial = ir.rint(ir.exp(_lgamma_of_positive(n + 1)))
     result = ir.select(ir.equal(n, 0), _digamma(x), sign * factorial * zeta)
     return ir.select((n >= 0) & ir.equal(n, ir.floor(n)), result, math.nan)
@@ -112,5 +115,4 @@ register_partials("Polygamma", None, lambda g, n, x, _: g * polygamma(n + 1, x))
 
 def polygamma(a: Any, x: Any, name: str | None = None) -> Tensor:
     """The derivative of order `a` of `digamma`. `a` holds whole numbers in the dtype of `x`."""
-    x, a = convert_matching(x, a)
-    return apply_op("Polygamma", [a, x], name)
+    return apply_op("Polygamma", convert_matching(a, x), name)

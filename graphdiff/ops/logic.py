@@ -39,16 +39,26 @@ def _predicate(op_type: str, kinds: str, lower: Callable[..., ir.Value], doc: st
     return unary_op(op_type, kinds, lower, doc, result_dtype=lambda _: dtypes.bool)
 
 
+def _on_bits(op_type: str, lower: Callable[..., ir.Value], doc: str) -> BinaryFunction:
+    NotDifferentiable(op_type)
+    return binary_op(op_type, "iu", lower, doc)
+
+
 less = _relation("Less", "iuf", operator.lt, "Whether x < y, for each element.")
 less_equal = _relation("LessEqual", "iuf", operator.le, "Whether x <= y, for each element.")
 greater = _relation("Greater", "iuf", operator.gt, "Whether x > y, for each element.")
 greater_equal = _relation("GreaterEqual", "iuf", operator.ge, "Whether x >= y, for each element.")
-equal = _relation("Equal", "biufc", ir.equal, "Whether x equals y, for each element.")
-not_equal = _relation("NotEqual", "biufc", ir.not_equal, "Whether x differs from y, for each element.")
+equal = _relation("Equal", "biufcO", ir.equal, "Whether x equals y, for each element.")
+not_equal = _relation("NotEqual", "biufcO", ir.not_equal, "Whether x differs from y, for each element.")
 logical_and = _relation("LogicalAnd", "b", operator.and_, "Whether both x and y hold.")
 logical_or = _relation("LogicalOr", "b", operator.or_, "Whether x or y holds.")
 logical_xor = _relation("LogicalXor", "b", operator.xor, "Whether exactly one of x and y holds.")
 logical_not = _predicate("LogicalNot", "b", operator.invert, "Whether x does not hold.")
+bitwise_and = _on_bits("BitwiseAnd", operator.and_, "The bits that are set in both x and y.")
+bitwise_or = _on_bits("BitwiseOr", operator.or_, "The bits that are set in x or y.")
+bitwise_xor = _on_bits("BitwiseXor", operator.xor, "The bits that are set in exactly one of x and y.")
+invert = unary_op("Invert", "iu", operator.invert, "The bits that are not set in x.")
+NotDifferentiable("Invert")
 is_nan = _predicate("IsNan", "f", lambda x: ir.not_equal(x, x), "Whether x is NaN.")
 is_inf = _predicate("IsInf", "f", lambda x: ir.equal(abs(x), np.inf), "Whether x is infinite.")
 is_finite = _predicate("IsFinite", "f", lambda x: abs(x) < np.inf, "Whether x is neither infinite nor NaN.")

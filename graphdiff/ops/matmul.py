@@ -16,7 +16,7 @@ from graphdiff.graph import (
     register_op,
 )
 from graphdiff.ops.broadcasting import sum_like
-from graphdiff.ops.casts import conj, conjugated
+from graphdiff.ops.casts import cast, conj, conjugated
 from graphdiff.ops.demand import needs_gradient
 from graphdiff.ops.shapes import reshape
 
@@ -83,14 +83,17 @@ def matmul(
     a_is_sparse: bool = False,
     b_is_sparse: bool = False,
     name: str | None = None,
+    output_type: Any = None,
 ) -> Tensor:
     """The matrix product over the last two axes. Any axes before them are a batch, and broadcast.
 
-    `a_is_sparse` and `b_is_sparse` are hints that change nothing.
+    It is computed in `output_type`, if that is given. `a_is_sparse` and `b_is_sparse` are hints that change nothing.
     """
     if (transpose_a and adjoint_a) or (transpose_b and adjoint_b):
         raise ValueError("matmul can transpose an input or take its adjoint, not both")
     a, b = convert_matching(a, b)
+    if output_type is not None:
+        a, b = cast(a, output_type), cast(b, output_type)
     swap_a, swap_b = bool(transpose_a or adjoint_a), bool(transpose_b or adjoint_b)
     if all(x.spec.shape is not None and x.spec.rank <= 2 for x in (a, b)):
         inputs = [conj(a) if adjoint_a else a, conj(b) if adjoint_b else b]

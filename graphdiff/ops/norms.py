@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from graphdiff.graph import (
     RegisterGradient,
     Tensor,
     convert_to_tensor,
+    dtypes,
     name_scope,
     register_op,
 )
@@ -28,11 +28,12 @@ from graphdiff.ops.shapes import expand_dims
 from graphdiff.ops.transposing import transpose
 
 
-@register_op("EuclideanNorm", kinds="fc")
+@register_op("EuclideanNorm", kinds="iufc")
 class EuclideanNorm(Reduction):
     """The root of the sum of the squared magnitudes along some axes. At zero its gradient is zero."""
 
     def lower(self, x: ir.Value, axes: np.ndarray) -> ir.Value:
+        x = ir.cast(x, np.float64) if x.dtype.kind in "iu" else x
         squares = ir.real(x * conjugated(x)) if x.dtype.kind == "c" else x * x
         return ir.sqrt(ir.reduce("add", squares, axes.ravel().tolist(), self.keep_dims))
 
@@ -63,9 +64,7 @@ def norm(
     infinity.
     """
     keepdims = bool(renamed("keepdims", keepdims, "keep_dims", keep_dims))
-    axes = None if axis is None else [operator.index(a) for a in (axis if isinstance(axis, list | tuple) else [axis])]
-    if axes is not None and len(set(axes)) not in {len(axes)} & {1, 2}:
-        raise ValueError(f"axis must be None, an integer or a pair of distinct integers, not {axis!r}")
+    axes = None if axis is None else _norm_axes(axis)
     of_matrices = axes is not None and len(axes) == 2
     allowed = ord in ("fro", 1, 2, math.inf) if of_matrices else isinstance(ord, numbers.Real) and float(ord) > 0
     if ord != "euclidean" and not allowed:
@@ -73,9 +72,20 @@ def norm(
     with name_scope(name, "norm", [tensor]) as scope:
         x = convert_to_tensor(tensor)
         if ord in ("euclidean", "fro") or (ord == 2 and not of_matrices):
+            if x.dtype.is_integer:
+                raise ValueError(
+                    f"the Euclidean norm of '{x.name}' needs floating or complex values, not {x.dtype.name}"
+                )
             return reduce_euclidean_norm(x, axes, keepdims, scope)
         result = _matrix_norm(x, ord, axes, keepdims) if axes and of_matrices else _vector_norm(x, ord, axes, keepdims)
-        return identity(cast(result, x.dtype), scope)
+        return identity(result, scope)
+
+
+def _norm_axes(axis: Any) -> list[int]:
+    axes = list(axis) if isinstance(axis, list | tuple) else [axis]
+    if not all(isinstance(a, numbers.Integral) for a in axes) or len(axes) not in (1, 2) or len(set(axes)) < len(axes):
+        raise ValueError(f"axis must be None, an integer or a pair of distinct integers, not {axis!r}")
+    return [int(a) for a in axes]
 
 
 def _vector_norm(x: Tensor, order: float, axes: list[int] | None, keepdims: bool) -> Tensor:
@@ -91,7 +101,7 @@ def _matrix_norm(x: Tensor, order: float, axes: list[int], keepdims: bool) -> Te
         raise ValueError("the 2-norm of matrices needs a tensor of known rank")
     axes = [positive_axis(axis, x.spec.rank) for axis in axes]
     matrices = transpose(x, [axis for axis in range(x.spec.rank) if axis not in axes] + axes)
-    largest = reduce_max(real(svd(matrices, compute_uv=False)), -1)
+    largest = cast(reduce_max(real(svd(matrices, compute_uv=False)), -1), x.dtype)
     return expand_dims(expand_dims(largest, min(axes)), max(axes)) if keepdims else largest
 
 
@@ -100,12 +110,15 @@ def squared_norm(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:
     return reduce_sum(real(x * conj(x)), axis, keepdims)
 
 
-def l2_normalize(x: Any, axis: Any = None, epsilon: float = 1e-12, name: str | None = None, dim: Any = None) -> Tensor:
+def l2_normalize(x: Any, axis: Any = None, epsilon: Any = 1e-12, name: str | None = None, dim: Any = None) -> Tensor:
     """x / sqrt(max(sum(|x| ** 2), epsilon)), with the sum along `axis` or along every axis."""
     with name_scope(name, "l2_normalize", [x]) as scope:
         x = convert_to_tensor(x)
-        squares = squared_norm(x, renamed("axis", axis, "dim", dim), keepdims=True)
-        return multiply(x, cast(rsqrt(maximum(squares, epsilon)), x.dtype), scope)
+        # In float16 the default epsilon is zero, and the sum soon overflows.
+        wide = cast(x, dtypes.float32) if x.dtype is dtypes.float16 else x
+        squares = squared_norm(wide, renamed("axis", axis, "dim", dim), keepdims=True)
+        scale = cast(rsqrt(maximum(squares, epsilon)), wide.dtype)
+        return multiply(x, scale, scope) if wide is x else cast(wide * scale, x.dtype, scope)
 
 
 def global_norm(t_list: Sequence[Any], name: str | None = None) -> Tensor:

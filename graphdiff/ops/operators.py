@@ -3,23 +3,33 @@
 from collections.abc import Callable
 from typing import Any
 
-from graphdiff.graph import Tensor, TensorLike
+from graphdiff.graph import Tensor, TensorLike, convert_matching
 from graphdiff.ops import arithmetic, logic, powers, rounding
 from graphdiff.ops.matmul import matmul
 from graphdiff.ops.slicing import getitem
+
+
+def _logical_or_bitwise(logical: Callable[..., Tensor], bitwise: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    def function(*operands: Any, name: str | None = None) -> Tensor:
+        tensors = convert_matching(*operands)
+        return (bitwise if tensors[0].dtype.is_integer else logical)(*tensors, name=name)
+
+    return function
+
 
 _ARITHMETIC: dict[str, Callable[..., Tensor]] = {
     "add": arithmetic.add,
     "sub": arithmetic.subtract,
     "mul": arithmetic.multiply,
     "truediv": arithmetic.truediv,
+    "div": rounding.div,
     "floordiv": rounding.floordiv,
     "mod": rounding.floormod,
     "pow": powers.power,
     "matmul": matmul,
-    "and": logic.logical_and,
-    "or": logic.logical_or,
-    "xor": logic.logical_xor,
+    "and": _logical_or_bitwise(logic.logical_and, logic.bitwise_and),
+    "or": _logical_or_bitwise(logic.logical_or, logic.bitwise_or),
+    "xor": _logical_or_bitwise(logic.logical_xor, logic.bitwise_xor),
 }
 _OTHERS: dict[str, Callable[..., Tensor]] = {
     "lt": logic.less,
@@ -28,7 +38,8 @@ _OTHERS: dict[str, Callable[..., Tensor]] = {
     "ge": logic.greater_equal,
     "neg": arithmetic.negative,
     "abs": arithmetic.absolute,
-    "invert": logic.logical_not,
+    "invert": _logical_or_bitwise(logic.logical_not, logic.invert),
+    "round": rounding.round_half_even,
     "getitem": getitem,
 }
 

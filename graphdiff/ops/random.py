@@ -125,6 +125,9 @@ for _type, _stateless_type, _distribution in [
     NotDifferentiable(_type)
     NotDifferentiable(_stateless_type)
 
+register_op("StatelessRandomUniformFullInt", is_random=False, distribution=lambda draw, _: draw(), kinds="iu")(Sample)
+NotDifferentiable("StatelessRandomUniformFullInt")
+
 
 @register_op("Multinomial")
 class Multinomial(Op):
@@ -141,9 +144,7 @@ class Multinomial(Op):
         (batch, classes), (samples,) = self.require_rank(logits, 2), count.partial or (None,)
         if classes == 0 or (samples is not None and samples < 0):
             raise ValueError("there must be at least one class, and num_samples must not be negative")
-        result = TensorSpec(self.output_dtype, (batch, samples))
-        self.require_kind(result, "i")
-        return result
+        return TensorSpec(self.output_dtype, (batch, samples))
 
     def lower(self, logits: ir.Value, count: np.ndarray) -> ir.Value:
         (batch, samples), classes = self.result_shape, logits.shape[1]
@@ -173,12 +174,16 @@ def _scaled(op_type: str, shape: Any, mean: Any, stddev: Any, dtype: Any, seed: 
 
 
 def _between(op_type: str, shape: Any, minval: Any, maxval: Any, dtype: Any, seed: Any, name: str) -> Tensor:
+    if as_dtype(dtype).kind not in "iuf":
+        raise ValueError(f"{name} gives integer or floating values, not {as_dtype(dtype).name}")
     is_integer = as_dtype(dtype).is_integer
+    if is_integer and minval is None and maxval is None and op_type.startswith("Stateless"):
+        return _sample(f"{op_type}FullInt", shape, dtype, seed, name=name)
     if maxval is None and is_integer:
         raise ValueError(f"{name} needs a maxval for {as_dtype(dtype).name}")
     with name_scope(name, values=[shape, minval, maxval, seed]) as scope:
         low, high = (
-            convert_to_tensor(minval, dtype, "min"),
+            convert_to_tensor(0 if minval is None else minval, dtype, "min"),
             convert_to_tensor(1 if maxval is None else maxval, dtype, "max"),
         )
         if is_integer:
@@ -222,24 +227,50 @@ def random_uniform(
     return _between("RandomUniform", shape, minval, maxval, dtype, seed, name or "random_uniform")
 
 
+def _require_philox(alg: Any) -> None:
+    if alg not in ("auto_select", "philox"):
+        raise ValueError(f"alg must be 'philox' or 'auto_select', not {alg!r}")
+
+
 def stateless_normal(
-    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, name: str | None = None
+    shape: Any,
+    seed: Any,
+    mean: Any = 0.0,
+    stddev: Any = 1.0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+    alg: str = "auto_select",
 ) -> Tensor:
     """Normal values that depend only on `seed`, a pair of integers."""
+    _require_philox(alg)
     return _scaled("StatelessRandomNormal", shape, mean, stddev, dtype, seed, name or "stateless_random_normal")
 
 
 def stateless_truncated_normal(
-    shape: Any, seed: Any, mean: Any = 0.0, stddev: Any = 1.0, dtype: Any = dtypes.float32, name: str | None = None
+    shape: Any,
+    seed: Any,
+    mean: Any = 0.0,
+    stddev: Any = 1.0,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+    alg: str = "auto_select",
 ) -> Tensor:
     """Truncated normal values that depend only on `seed`, a pair of integers."""
+    _require_philox(alg)
     return _scaled("StatelessTruncatedNormal", shape, mean, stddev, dtype, seed, name or "stateless_truncated_normal")
 
 
 def stateless_uniform(
-    shape: Any, seed: Any, minval: Any = 0, maxval: Any = None, dtype: Any = dtypes.float32, name: str | None = None
+    shape: Any,
+    seed: Any,
+    minval: Any = 0,
+    maxval: Any = None,
+    dtype: Any = dtypes.float32,
+    name: str | None = None,
+    alg: str = "auto_select",
 ) -> Tensor:
-    """Uniform values that depend only on `seed`, a pair of integers."""
+    """Uniform values that depend only on `seed`, a pair of integers. With both bounds `None`, any integer can come."""
+    _require_philox(alg)
     return _between("StatelessRandomUniform", shape, minval, maxval, dtype, seed, name or "stateless_random_uniform")
 
 
@@ -247,10 +278,11 @@ def categorical(
     logits: Any, num_samples: Any, dtype: Any = None, seed: int | None = None, name: str | None = None
 ) -> Tensor:
     """`num_samples` classes for each row of `logits`, drawn with the probabilities of its softmax."""
+    dtype = as_dtype(dtype or dtypes.int64)
+    if dtype not in (dtypes.int32, dtypes.int64):
+        raise ValueError(f"classes are int32 or int64, not {dtype.name}")
     with name_scope(name, "categorical", [logits, num_samples]):
-        return apply_op(
-            "Multinomial", [logits, num_samples], output_dtype=as_dtype(dtype or dtypes.int64), **_seeds(seed)
-        )
+        return apply_op("Multinomial", [logits, num_samples], output_dtype=dtype, **_seeds(seed))
 
 
 def multinomial(

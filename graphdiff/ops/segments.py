@@ -1,12 +1,13 @@
 """Reductions over the rows that share a segment id."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from codegen import ir
+from codegen.ir.functions import identity
 from graphdiff.graph import (
+    DType,
     HostOp,
     NotDifferentiable,
     Op,
@@ -59,6 +60,20 @@ class SegmentReduction(Op):
         self.check(ids < count, f"a segment id is not below the number of segments, {count}")
         start = ir.full(self.result_shape, self.empty(self.inferred[0].dtype), data.dtype)
         return ir.scatter(self.combiner, start, ids, ir.reshape(data, [ids.size, *row]))
+
+
+@register_op("SortedSegmentMax", combiner="max", kinds="iuf")
+@register_op("SortedSegmentMin", combiner="min", kinds="iuf")
+class SortedSegmentExtreme(SegmentReduction):
+    """Row `k` is the extreme of the rows of the data whose id is `k`, or zeros if there are none."""
+
+    def empty(self, dtype: DType) -> Any:
+        return identity(self.combiner, dtype.numpy)
+
+    def lower(self, data: ir.Value, ids: ir.Value, num_segments: np.ndarray) -> ir.Value:
+        count, *row = self.result_shape
+        members = ir.scatter("add", ir.full([count], 0, np.int32), ids, ir.full(ids.shape, 1, np.int32))
+        return ir.select(ir.reshape(members > 0, [count] + [1] * len(row)), super().lower(data, ids, num_segments), 0)
 
 
 @register_op("SegmentRows")
@@ -139,19 +154,14 @@ def segment_mean(data: Any, segment_ids: Any, name: str | None = None) -> Tensor
     return divide(unsorted_segment_sum(data, ids, count), members, name or "SegmentMean")
 
 
-def _zero_if_empty(reduction: Callable[..., Tensor], data: Any, segment_ids: Any, name: str) -> Tensor:
-    inputs = _sorted_inputs(data, segment_ids)
-    return where_v2(_member_counts(*inputs) > 0, reduction(*inputs), 0, name)
-
-
 def segment_max(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
     """Like `segment_sum`, with the maximum. An empty segment has 0."""
-    return _zero_if_empty(unsorted_segment_max, data, segment_ids, name or "SegmentMax")
+    return apply_op("SortedSegmentMax", _sorted_inputs(data, segment_ids), name or "SegmentMax")
 
 
 def segment_min(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
     """Like `segment_sum`, with the minimum. An empty segment has 0."""
-    return _zero_if_empty(unsorted_segment_min, data, segment_ids, name or "SegmentMin")
+    return apply_op("SortedSegmentMin", _sorted_inputs(data, segment_ids), name or "SegmentMin")
 
 
 @register_op("BinCount")
@@ -203,9 +213,11 @@ def _SegmentRowsGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     return [unsorted_segment_sum(grad, *op.inputs[1:]), None, None]
 
 
+@RegisterGradient("SortedSegmentMax")
+@RegisterGradient("SortedSegmentMin")
 @RegisterGradient("UnsortedSegmentMax")
 @RegisterGradient("UnsortedSegmentMin")
-def _UnsortedSegmentExtremeGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+def _SegmentExtremeGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     data, ids, count = op.inputs
     winners = cast(equal(data, _rows(op.outputs[0], op)), grad.dtype)
     return [winners * _rows(div_no_nan(grad, unsorted_segment_sum(winners, ids, count)), op), None, None]

@@ -7,7 +7,7 @@ from graphdiff.ops.arguments import renamed
 from graphdiff.ops.arithmetic import add, squared_difference
 from graphdiff.ops.casts import cast, real
 from graphdiff.ops.identity import stop_gradient
-from graphdiff.ops.logic import is_finite, where_v2
+from graphdiff.ops.logic import is_finite, not_equal, where_v2
 from graphdiff.ops.powers import exp, log, sqrt
 from graphdiff.ops.reductions import reduce_max, reduce_mean, reduce_sum
 
@@ -55,8 +55,9 @@ def count_nonzero(
     keep_dims: bool | None = None,
     input: Any = None,
 ) -> Tensor:
-    """The number of elements that are not zero, along `axis` or along every axis."""
+    """The number of elements that are not zero or empty, along `axis` or along every axis."""
     x = renamed("input", input, "input_tensor", input_tensor)
     with name_scope(name, "count_nonzero", [x]):
-        flags = cast(cast(x, dtypes.bool), dtypes.int64)
+        x = convert_to_tensor(x)
+        flags = cast(not_equal(x, "" if x.dtype is dtypes.string else x.dtype.numpy.type(0)), dtypes.int64)
         return cast(reduce_sum(flags, axis, keepdims, None, reduction_indices, keep_dims), dtype)
