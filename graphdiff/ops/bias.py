@@ -11,6 +11,7 @@ from graphdiff.graph import (
     TensorSpec,
     apply_op,
     convert_matching,
+    convert_to_tensor,
     name_scope,
     register_op,
 )
@@ -68,7 +69,8 @@ def bias_add(value: Any, bias: Any, data_format: str | None = None, name: str | 
     if not (given.startswith("NC") or (given.startswith("N") and given.endswith("C"))):
         raise ValueError(f"data_format must have the form 'N...C' or 'NC...', not {given!r}")
     layout = "NCHW" if given.startswith("NC") else "NHWC"
-    return apply_op("BiasAdd", convert_matching(value, bias), name, data_format=layout)
+    value, bias = convert_matching(value, bias)
+    return apply_op("BiasAdd", [value, convert_to_tensor(bias, value.dtype)], name, data_format=layout)
 
 
 def xw_plus_b(x: Any, weights: Any, biases: Any, name: str | None = None) -> Tensor:

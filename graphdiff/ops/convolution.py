@@ -25,10 +25,10 @@ def _convolve(rank: int, image: Any, kernel: Any, name: str | None, attrs: dict[
     image, kernel = convert_matching(image, kernel)
     if rank > 1:
         return apply_op(_FAMILIES[rank].forward, [image, kernel], name, **attrs)
-    with name_scope(name, "conv1d", [image]) as scope:
+    with name_scope(name, "conv1d", [image]):
         height = height_axis(attrs)
         result = apply_op(CONV2D.forward, [expand_dims(image, height), expand_dims(kernel, 0)], **attrs)
-        return squeeze(result, [height], scope)
+        return squeeze(result, [height])
 
 
 def _backprop_input(family: Family, sizes: Any, kernel: Any, grad: Any, name: str | None, attrs: Any) -> Tensor:
@@ -131,11 +131,11 @@ def conv1d_transpose(
     """The transpose of the `conv1d` that takes `output_shape`. The filter is `[width, out_channels, in_channels]`."""
     attrs = _attrs(1, strides, padding, data_format, dilations)
     x, kernel = convert_matching(input, filters)
-    with name_scope(name, "conv1d_transpose", [x]) as scope:
+    with name_scope(name, "conv1d_transpose", [x]):
         height, sizes = height_axis(attrs), convert_to_tensor(output_shape)
         sizes = concat([sizes[: height + 1], [1], sizes[height + 1 :]], 0)
         result = _backprop_input(CONV2D, sizes, expand_dims(kernel, 0), expand_dims(x, height), None, attrs)
-        return squeeze(result, [height], scope)
+        return squeeze(result, [height])
 
 
 def conv2d_transpose(

@@ -169,9 +169,17 @@ class BackpropInput(ConvolutionFamily):
     input_names = ("input_sizes", "filter", "out_backprop")
     static_inputs = (0,)
 
+    def image_sizes(self, sizes: TensorSpec) -> Any:
+        """As `shape_from`, but a batch size of -1 leaves it to `out_backprop`."""
+        self.require_kind(sizes, "iu")
+        extents = sizes.partial if sizes.rank == 1 else None
+        if extents and len(extents) > self.rank and extents[0] == -1 and all((n or 0) >= 0 for n in extents[1:]):
+            return (None, *extents[1:])
+        return self.shape_from(sizes)
+
     def infer(self, sizes: TensorSpec, kernel: TensorSpec, out_backprop: TensorSpec) -> TensorSpec:
         self.check_operands(out_backprop, kernel)
-        image, batch = self.shape_from(sizes), self.parts(out_backprop.shape).batch
+        image, batch = self.image_sizes(sizes), self.parts(out_backprop.shape).batch
         if image is None or len(image) == self.rank:
             channels = None if image is None else self.require_rank(kernel, self.rank + 2)[-2]
             image = self.dims(Parts(batch, image or (None,) * self.rank, channels))

@@ -24,7 +24,7 @@ from graphdiff.ops.arithmetic import add
 from graphdiff.ops.logic import where_v2
 from graphdiff.ops.powers import exp, log1p
 from graphdiff.ops.shapes import expand_dims
-from graphdiff.ops.softmax import log_probabilities, softmax
+from graphdiff.ops.softmax import log_probabilities, require_both, softmax
 
 
 class Labelled(Op):
@@ -83,19 +83,14 @@ def _SparseSoftmaxCrossEntropyGrad(op: Operation, grad: Tensor) -> list[Tensor |
     return [expand_dims(grad, -1) * (softmax(logits) - apply_op("LabelProbabilities", [logits, labels])), None]
 
 
-def _require(labels: Any, logits: Any) -> None:
-    if labels is None or logits is None:
-        raise ValueError("both labels and logits must be given")
-
-
-def sparse_softmax_cross_entropy_with_logits(*, labels: Any, logits: Any, name: str | None = None) -> Tensor:
+def sparse_softmax_cross_entropy_with_logits(labels: Any = None, logits: Any = None, name: str | None = None) -> Tensor:
     """The cross entropy of `softmax(logits)` with class numbers. One out of range raises `InvalidArgumentError`."""
-    _require(labels, logits)
+    require_both(labels, logits)
     return apply_op("SparseSoftmaxCrossEntropyWithLogits", [logits, labels], name)
 
 
 def _alike(labels: Any, logits: Any) -> list[Tensor]:
-    _require(labels, logits)
+    require_both(labels, logits)
     logits, labels = convert_matching(logits, labels)
     if not are_compatible(labels.spec.shape, logits.spec.shape):
         raise ValueError(f"labels and logits must have the same shape, not {labels.shape} and {logits.shape}")

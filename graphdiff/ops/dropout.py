@@ -1,6 +1,9 @@
 """Dropout."""
 
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from graphdiff.graph import Tensor, convert_to_tensor, dtypes, is_tensor, name_scope
 from graphdiff.ops.broadcasting import broadcast_like
@@ -24,6 +27,9 @@ def dropout(
     """
     if (keep_prob is None) == (rate is None):
         raise ValueError("dropout takes one of rate and keep_prob")
+    given = keep_prob if rate is None else rate
+    if not is_tensor(given) and not isinstance(np.asarray(given)[()], Real):
+        raise ValueError(f"rate or keep_prob must be a number or a scalar tensor, not {given!r}")
     with name_scope(name, "dropout", [x]) as scope:
         x, rate = convert_to_tensor(x), 1 - keep_prob if rate is None else rate
         if not x.dtype.is_floating:

@@ -25,7 +25,7 @@ from graphdiff.ops.cross_entropy import sigmoid_cross_entropy_with_logits, spars
 from graphdiff.ops.logic import not_equal
 from graphdiff.ops.powers import log
 from graphdiff.ops.reductions import reduce_sum
-from graphdiff.ops.shapes import reshape, shape, shape_of, size, squeeze
+from graphdiff.ops.shapes import rank, reshape, shape, shape_of, size, squeeze
 from graphdiff.ops.softmax import softmax_cross_entropy_with_logits
 
 
@@ -44,14 +44,14 @@ class Reduction:
 
     @classmethod
     def all(cls) -> tuple[str, ...]:
-        """Every reduction."""
-        return cls.NONE, cls.SUM, cls.MEAN, cls.SUM_OVER_BATCH_SIZE, cls.SUM_BY_NONZERO_WEIGHTS
+        """Every reduction, once for each of its names."""
+        return cls.NONE, cls.SUM, cls.MEAN, cls.SUM_OVER_BATCH_SIZE, *[cls.SUM_BY_NONZERO_WEIGHTS] * 2
 
     @classmethod
     def validate(cls, key: str) -> None:
         """Raises `ValueError` unless `key` is a reduction."""
         if key not in cls.all():
-            raise ValueError(f"reduction must be one of {cls.all()}, not {key!r}")
+            raise ValueError(f"reduction must be one of {sorted(set(cls.all()))}, not {key!r}")
 
 
 def add_loss(loss: Any, loss_collection: str | None = GraphKeys.LOSSES) -> None:
@@ -264,6 +264,8 @@ def sparse_softmax_cross_entropy(
         elif labels.spec.rank == logits.spec.rank:
             labels = squeeze(labels, [-1])
         losses = sparse_softmax_cross_entropy_with_logits(labels=labels, logits=logits, name="xentropy")
-        if weights.spec.rank and weights.spec.rank - 1 == losses.spec.rank:
+        if weights.spec.rank != 0 and None in (weights.spec.rank, losses.spec.rank):
+            weights = reshape(weights, shape_of(weights)[: rank(losses)])
+        elif weights.spec.rank and weights.spec.rank - 1 == losses.spec.rank:
             weights = squeeze(weights, [-1])
         return compute_weighted_loss(losses, weights, scope, loss_collection, reduction)

@@ -109,7 +109,7 @@ class LocalResponseNormalization(NeighbourSum):
     """The input over `(bias + alpha * s) ** beta`, where `s` sums the squares of neighbouring channels."""
 
     def lower(self, x: ir.Value) -> ir.Value:
-        return x * (self.bias + self.alpha * super().lower(x * x)) ** -self.beta
+        return x * ir.power(self.bias + self.alpha * super().lower(x * x), -self.beta)
 
 
 def local_response_normalization(

@@ -25,9 +25,9 @@ def _pool(
     x = convert_to_tensor(value)
     if rank > 1:
         return apply_op(op_type + "3D" * (rank == 3), [x], name, **attrs)
-    with name_scope(name, f"{op_type}1d", [x]) as scope:
+    with name_scope(name, "AvgPool1D" if op_type == "AvgPool" else "MaxPool1d", [x]):
         height = height_axis(attrs)
-        return squeeze(apply_op(op_type, [expand_dims(x, height)], **attrs), [height], scope)
+        return squeeze(apply_op(op_type, [expand_dims(x, height)], **attrs), [height])
 
 
 def avg_pool(

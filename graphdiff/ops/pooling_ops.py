@@ -138,7 +138,7 @@ class AvgPoolGrad(Pool):
     def infer(self, shape: TensorSpec, grad: TensorSpec) -> TensorSpec:
         result = TensorSpec(grad.dtype, self.shape_from(shape))
         merge_dims(self.pooled(result).shape, grad.shape)
-        return result
+        return TensorSpec(grad.dtype, self.require_rank(result, len(self.ksize)))
 
     def lower(self, shape: np.ndarray, grad: ir.Value) -> ir.Value:
         sweeps = self.sweeps(self.result_shape)
@@ -166,7 +166,7 @@ class MaxPoolGrad(Pool):
 
     def infer(self, x: TensorSpec, y: TensorSpec, grad: TensorSpec) -> TensorSpec:
         merge_dims(self.pooled(x).shape, grad.shape)
-        return x
+        return TensorSpec(x.dtype, self.require_rank(x, len(self.ksize)))
 
     def lower(self, x: ir.Value, y: ir.Value, grad: ir.Value) -> ir.Value:
         sweeps = self.sweeps(x.shape)

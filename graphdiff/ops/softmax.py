@@ -1,5 +1,6 @@
 """Softmax, its logarithm, and the cross entropy of given probabilities with it."""
 
+import math
 import operator
 from typing import Any
 
@@ -13,15 +14,20 @@ from graphdiff.graph import (
     apply_op,
     broadcast_dims,
     convert_to_tensor,
+    errors,
+    get_static_value,
+    name_scope,
     register_op,
 )
 from graphdiff.ops.arguments import positive_axis, renamed
 from graphdiff.ops.broadcasting import sum_like
 from graphdiff.ops.casts import cast
 from graphdiff.ops.demand import needs_gradient
-from graphdiff.ops.identity import stop_gradient
-from graphdiff.ops.reductions import reduce_sum
-from graphdiff.ops.shapes import expand_dims
+from graphdiff.ops.identity import identity, stop_gradient
+from graphdiff.ops.normalization import widened
+from graphdiff.ops.powers import exp, log
+from graphdiff.ops.reductions import reduce_max, reduce_sum
+from graphdiff.ops.shapes import expand_dims, reshape, shape_of
 
 
 def _shifted(logits: ir.Value, axis: int) -> tuple[ir.Value, ir.Value, ir.Value]:
@@ -78,36 +84,71 @@ class SoftmaxCrossEntropy(Op):
         return ir.reduce("add", labels * -log_probabilities(logits, self.axis), [self.axis])
 
 
-def _class_axis(axis: Any, dim: Any) -> int:
-    axis = renamed("axis", axis, "dim", dim)
-    return -1 if axis is None else operator.index(axis)
+def _normalised(op_type: str, logits: Any, axis: Any, name: str | None) -> Tensor:
+    logits, known = convert_to_tensor(logits), -1 if axis is None else get_static_value(axis)
+    if known is None:
+        return _along_fed_axis(op_type, logits, axis, name)
+    known, rank = operator.index(known), logits.spec.rank
+    if rank and not -rank <= known < rank:
+        reason = f"{op_type}: axis {known} is out of range for '{logits.name}', of shape {logits.shape}"
+        raise errors.InvalidArgumentError(None, None, reason)
+    return apply_op(op_type, [logits], name, axis=known)
 
 
-def softmax(logits: Any, axis: int | None = None, name: str | None = None, dim: int | None = None) -> Tensor:
+def _along_fed_axis(op_type: str, logits: Tensor, axis: Tensor, name: str | None) -> Tensor:
+    with name_scope(name, op_type, [logits]) as scope:
+        wide = widened(logits)
+        shifted = wide - stop_gradient(reduce_max(wide, axis, keepdims=True))
+        total = reduce_sum(exp(shifted), axis, keepdims=True)
+        result = exp(shifted) / total if op_type == "Softmax" else shifted - log(total)
+        result.set_shape(logits.shape)
+        return identity(cast(result, logits.dtype), scope)
+
+
+def softmax(logits: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
     """exp(logits), scaled to sum to 1 along `axis`, which is the last by default."""
-    return apply_op("Softmax", [logits], name, axis=_class_axis(axis, dim))
+    return _normalised("Softmax", logits, renamed("axis", axis, "dim", dim), name)
 
 
-def log_softmax(logits: Any, axis: int | None = None, name: str | None = None, dim: int | None = None) -> Tensor:
+def log_softmax(logits: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:
     """The logarithm of `softmax`, accurate where that underflows."""
-    return apply_op("LogSoftmax", [logits], name, axis=_class_axis(axis, dim))
+    return _normalised("LogSoftmax", logits, renamed("axis", axis, "dim", dim), name)
+
+
+def require_both(labels: Any, logits: Any) -> None:
+    if labels is None or logits is None:
+        raise ValueError("both labels and logits must be given")
+
+
+def _regrouped(labels: Tensor, logits: Tensor) -> Tensor:
+    """Labels whose rows are grouped otherwise, such as `[batch, time, classes]`, in the shape of the logits."""
+    if None in (labels.spec.rank, logits.spec.rank) or labels.spec.rank == logits.spec.rank:
+        return labels
+    rows = labels.spec.shape[:-1]
+    if labels.spec.rank < logits.spec.rank and None not in rows and math.prod(rows) == 1:
+        return labels
+    return reshape(labels, [*(shape_of(logits)[axis] for axis in range(logits.spec.rank - 1)), shape_of(labels)[-1]])
 
 
 def softmax_cross_entropy_with_logits_v2(
     labels: Any, logits: Any, axis: int | None = None, name: str | None = None, dim: int | None = None
 ) -> Tensor:
     """The cross entropy of `softmax(logits)` with `labels`, which sum to 1 along `axis`. Both get gradients."""
-    logits = convert_to_tensor(logits)
+    require_both(labels, logits)
+    logits, axis = convert_to_tensor(logits), renamed("axis", axis, "dim", dim)
+    axis, wide = -1 if axis is None else operator.index(axis), widened(logits)
     with logits.graph.as_default():
-        inputs = [logits, cast(convert_to_tensor(labels, preferred_dtype=logits.dtype), logits.dtype)]
-    name = name or "softmax_cross_entropy_with_logits"
-    return apply_op("SoftmaxCrossEntropyWithLogits", inputs, name, axis=_class_axis(axis, dim))
+        labels = cast(convert_to_tensor(labels, preferred_dtype=wide.dtype), wide.dtype)
+    inputs = [wide, _regrouped(labels, logits) if axis == -1 else labels]
+    losses = apply_op("SoftmaxCrossEntropyWithLogits", inputs, name or "softmax_cross_entropy_with_logits", axis=axis)
+    return cast(losses, logits.dtype)
 
 
 def softmax_cross_entropy_with_logits(
-    *, labels: Any, logits: Any, dim: int | None = None, name: str | None = None, axis: int | None = None
+    labels: Any = None, logits: Any = None, dim: int | None = None, name: str | None = None, axis: int | None = None
 ) -> Tensor:
     """Like `softmax_cross_entropy_with_logits_v2`, but no gradient reaches `labels`."""
+    require_both(labels, logits)
     logits = convert_to_tensor(logits)
     with logits.graph.as_default():
         labels = stop_gradient(convert_to_tensor(labels, preferred_dtype=logits.dtype))

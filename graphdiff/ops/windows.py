@@ -170,11 +170,16 @@ def spatial_part(items: Sequence[Any], data_format: str) -> tuple[Any, ...]:
     return tuple(items[1:-1] if data_format.endswith("C") else items[2:])
 
 
+def _whole(number: Any) -> int:
+    """Old programs work out windows with `/`, so a whole float counts."""
+    return int(number) if isinstance(number, float) and number.is_integer() else operator.index(number)
+
+
 def per_axis(name: str, value: Any, data_format: str) -> tuple[int, ...]:
     """One positive number for each axis, from one for all spatial axes, one for each of them, or the full list."""
     rank = len(data_format) - 2
     try:
-        numbers = [operator.index(n) for n in np.atleast_1d(np.array(1 if value is None else value, object))]
+        numbers = [_whole(n) for n in np.atleast_1d(np.array(1 if value is None else value, object))]
     except TypeError:
         raise TypeError(f"{name} must be an integer or a list of integers, not {value!r}") from None
     if len(numbers) not in (1, rank, rank + 2):
@@ -198,7 +203,8 @@ def window_attrs(rank: int, data_format: Any, padding: Any, **sequences: Any) ->
         if min(amounts) < 0 or sum(amounts) != sum(map(sum, spatial_part(explicit, data_format))):
             raise ValueError(f"padding must be zero on the batch and channel axes and never negative, not {explicit}")
     elif not isinstance(padding, str) or padding not in ("SAME", "VALID"):
-        raise ValueError(f"padding must be 'SAME', 'VALID' or {rank + 2} pairs of amounts, not {padding!r}")
+        kind = TypeError if padding is None else ValueError
+        raise kind(f"padding must be 'SAME', 'VALID' or {rank + 2} pairs of amounts, not {padding!r}")
     if rank == 1:
         height = data_format.index("W")
         attrs = {name: (*numbers[:height], 1, *numbers[height:]) for name, numbers in attrs.items()}
