@@ -71,6 +71,11 @@ REWRITES = {
     ),
     "pads in one place": (lambda x, y: placed(x, 1, 6) + placed(y, 1, 6), [[3, 2], [3, 2]], "add pad"),
     "overlapping pads": (lambda x, y: placed(x, 0, 3) + placed(y, 1, 3), [[3, 2], [3, 2]], "pad pad add"),
+    "halves of a split": (
+        lambda x, y: ir.concat([x, ir.full([3, 1], 0, "f8")], 1) + ir.concat([ir.full([3, 2], 0, "f8"), y], 1),
+        [[3, 2], [3, 1]],
+        "concat",
+    ),
     "constant gather": (lambda x: ir.gather(x, ir.constant([4, 2, 0])), [[5, 2]], "slice"),
     "clamped gather": (lambda x: ir.gather(x, ir.constant([3, 4, 5])), [[5, 2]], "gather"),
     "reshape between": (
@@ -176,6 +181,23 @@ def test_work_that_is_the_same_for_every_row_is_done_once():
     program = simplified(build, [100, 3], [2, 5], [5, 3])
     large = [x for x in ir.topological_order(program.roots) if x.size >= 100 and x.operands]
     assert [type(x) for x in large] == [ir.Broadcast, ir.Elementwise]
+
+
+def test_only_what_a_slice_keeps_is_computed():
+    def build(x, first, second):
+        y = ir.contract(ir.tanh(ir.contract(x, first)), second)
+        return ir.strided_slice(y * y + 1, [8, 3], [4, 1], [-2, 1])
+
+    values = ir.topological_order(simplified(build, [10, 2], [2, 5], [5, 6]).roots)
+    assert [x.shape for x in values if isinstance(x, ir.Contract)] == [(4, 5), (4, 1)]
+
+
+def test_work_that_two_slices_need_is_done_once():
+    def build(x, w):
+        y = ir.contract(x, w)
+        return columns(y, 0, 1) * columns(y, 1)
+
+    assert kinds(simplified(build, [10, 5], [5, 2]))["contract"] == 1
 
 
 def test_matrices_that_share_a_factor_become_one_product():

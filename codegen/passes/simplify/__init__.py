@@ -5,8 +5,10 @@ from dataclasses import replace
 from codegen import ir
 from codegen.passes.simplify import algebra, broadcasts, constants, joins, sums, views
 from codegen.passes.simplify.engine import Rewriter
-from codegen.passes.simplify.factoring import factor_products
+from codegen.passes.simplify.factoring import factored_sums
 from codegen.passes.simplify.matching import uniform_number
+from codegen.passes.simplify.narrowing import narrowed_slices
+from codegen.passes.simplify.substitution import count_users, substitute
 
 RULES = (
     constants.remove_empty,
@@ -37,6 +39,7 @@ RULES = (
     views.slice_before_pad,
     views.gather_as_slice,
     joins.merge_concats,
+    joins.concat_as_pad,
     joins.rejoin_slices,
     joins.slice_before_concat,
     joins.add_pads_by_piece,
@@ -65,6 +68,8 @@ RULES = (
     views.reshape_after_elementwise,
     views.transpose_after_elementwise,
 )
+MOST_ROUNDS = 4
+"""Of the steps that look at a value's users. Each round can leave a value with one user for the next."""
 
 
 def simplify(program: ir.Program) -> ir.Program:
@@ -73,7 +78,13 @@ def simplify(program: ir.Program) -> ir.Program:
     An empty value remains only as a result, and is then a constant.
     """
     rewriter = Rewriter(RULES)
-    program = factor_products(program.map_roots(rewriter)).map_roots(rewriter)
+    program = program.map_roots(rewriter)
+    for _ in range(MOST_ROUNDS):
+        values = ir.topological_order(program.roots)
+        users = count_users(values, program.roots)
+        if not (replacements := narrowed_slices(values, users) | factored_sums(values, users)):
+            break
+        program = substitute(program, replacements).map_roots(rewriter)
     checks: dict[ir.Value, ir.Check] = {}
     for check in program.checks:
         if not uniform_number(check.holds):

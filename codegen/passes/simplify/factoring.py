@@ -12,43 +12,24 @@ from codegen import ir
 from codegen.passes.simplify.matching import is_call
 
 
-def factor_products(program: ir.Program) -> ir.Program:
-    """The program itself, if it has nothing to factor."""
-    values = ir.topological_order(program.roots)
+def factored_sums(values: list[ir.Value], users: Counter[ir.Value]) -> dict[ir.Value, ir.Value]:
+    """A replacement for each sum that can do with fewer products."""
     factored = {}
-    for total, terms in _sums_of_products(values, program.roots).items():
+    for total, terms in _sums_of_products(values, users).items():
         with ir.originating_from(total.origin):
             fewer = _merge(_merge(terms, shared=0), shared=1)
             if len(fewer) < len(terms):
                 factored[total] = reduce(add, fewer)
-    if not factored:
-        return program
-    new: dict[ir.Value, ir.Value] = {}
-    for value in values:
-        _rebuild(factored.get(value, value), new)
-        new[value] = new[factored.get(value, value)]
-    return program.map_roots(new.__getitem__)
+    return factored
 
 
-def _rebuild(root: ir.Value, new: dict[ir.Value, ir.Value]) -> None:
-    stack = [root]
-    while stack:
-        value = stack.pop()
-        if missing := [x for x in value.operands if x not in new]:
-            stack += value, *missing
-        else:
-            operands = tuple(new[x] for x in value.operands)
-            new[value] = value if operands == value.operands else value.with_operands(operands)
-
-
-def _sums_of_products(values: list[ir.Value], roots: list[ir.Value]) -> dict[ir.Value, list[ir.Contract]]:
+def _sums_of_products(values: list[ir.Value], users: Counter[ir.Value]) -> dict[ir.Value, list[ir.Contract]]:
     """The largest sums whose terms are all products that nothing else uses."""
-    uses = Counter([*roots, *(operand for value in values for operand in value.operands)])
     sums: dict[ir.Value, list[ir.Contract]] = {}
     for value in values:
         if isinstance(value, ir.Contract):
             sums[value] = [value]
-        elif is_call(value, "add") and all(x in sums and uses[x] == 1 for x in value.operands):
+        elif is_call(value, "add") and len({x for x in value.operands if x in sums and users[x] == 1}) == 2:
             longer, shorter = sorted(map(sums.pop, value.operands), key=len, reverse=True)
             longer += shorter
             sums[value] = longer

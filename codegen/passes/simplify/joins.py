@@ -20,6 +20,18 @@ def merge_concats(join: ir.Concat) -> ir.Value | None:
 
 
 @rewrite(ir.Concat)
+def concat_as_pad(join: ir.Concat) -> ir.Value | None:
+    """Zeros at either end, as the gradient of a split has for its unused pieces, are padding."""
+    kept = [index for index, piece in enumerate(join.operands) if not is_padding(piece)]
+    if not kept:
+        return ir.full(join.shape, 0, join.dtype)
+    if kept[0] == 0 and kept[-1] == len(join.operands) - 1:
+        return None
+    before = with_extent((0,) * join.rank, [join.axis], _pieces(join)[kept[0]][0])
+    return place(ir.concat(join.operands[kept[0] : kept[-1] + 1], join.axis), list(before), join.shape)
+
+
+@rewrite(ir.Concat)
 def rejoin_slices(join: ir.Concat) -> ir.Value | None:
     """Neighbouring slices of one value are one slice."""
     pieces = [join.operand]
@@ -65,9 +77,9 @@ def add_pads_by_piece(total: ir.Elementwise) -> ir.Value | None:
     axis = _joined_axis(left)
     if axis is None or axis != _joined_axis(right):
         return None
-    parts = _nonzero_pieces(left, axis) + _nonzero_pieces(right, axis)
     if isinstance(left, ir.Concat) and isinstance(right, ir.Concat):
         return None
+    parts = _nonzero_pieces(left, axis) + _nonzero_pieces(right, axis)
     sums: dict[tuple[int, int], ir.Value] = {}
     for start, piece in parts:
         span = start, start + piece.shape[axis]
