@@ -1,7 +1,7 @@
 """Where each element of a view lies in the array that it views.
 
-A layout maps a flat, row-major index, so a reshape leaves it as it is. Two layouts can share a loop nest if their *cuts*
-(the sizes of their inner axes, accumulated) each divide the next.
+A layout maps a flat, row-major index, so a reshape leaves it as it is. Two layouts can share a loop nest if their
+*cuts* (the sizes of their inner axes, accumulated) each divide the next.
 """
 
 import math

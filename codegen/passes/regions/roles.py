@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeGuard
 
 from codegen.kernels import Tuning
 from codegen.passes.fuse.layouts import Layout, contiguous, strided
-from codegen.passes.fuse.nodes import Fold, Joined, Node, Point, Product, Read, Store
+from codegen.passes.fuse.nodes import Fold, Given, Joined, Node, Point, Product, Read, Store
 from codegen.passes.regions.frames import (
     MOST_RUNS,
     Frame,
@@ -44,7 +44,7 @@ class Roles(dict[Node, Role]):
 
 
 def assign_roles(order: Sequence[Node], tuning: Tuning) -> Roles:
-    finder = _Finder(tuning)
+    finder = _Finder(tuning, _data(order, tuning.fewest_rows))
     finder.spread_forward(order, Product)
     if finder.roles:
         finder.spread_backward(order)
@@ -75,8 +75,8 @@ def _is_flexible(node: Node) -> bool:
 
 
 class _Finder:
-    def __init__(self, tuning: Tuning) -> None:
-        self.tuning, self.roles = tuning, Roles()
+    def __init__(self, tuning: Tuning, data: set[Node]) -> None:
+        self.tuning, self.data, self.roles = tuning, data, Roles()
 
     def spread_forward(self, order: Sequence[Node], seeds: type[Node] | None) -> None:
         for node in order:
@@ -112,12 +112,16 @@ class _Finder:
         return frame.inner == 1 or frame.outer <= MOST_RUNS
 
     def from_inputs(self, node: Node) -> Role | None:
+        best = None
         for position, x in enumerate(node.inputs):
             source = self.roles.frame(x.node)
-            frame = source and frame_of_view(x.layout, source)
-            if self.fits(frame) and self.roles.reached(x, frame) and (role := self.taking(node, position, frame)):
-                return role
-        return None
+            if source is None or (best and best.rows >= source.rows):
+                continue
+            frame = frame_of_view(x.layout, source)
+            # A bias that is stretched over a batch says nothing about the rows.
+            if self.fits(frame) and frame.width <= max(source.width, frame.rows) and self.roles.reached(x, frame):
+                best = self.taking(node, position, frame) or best
+        return best
 
     def taking(self, node: Node, position: int, frame: Frame) -> Role | None:
         """The role in which one input has `frame`."""
@@ -164,16 +168,24 @@ class _Finder:
         return role if role.result is None or self.fits(role.result) else None
 
     def evidence(self, product: Product, role: Role) -> int:
-        """An operand that already has these rows counts most. Then, the rows are usually the slowest axis of the first."""
-        operands = [(x, frame) for x, frame in zip(product.inputs, role.operands, strict=True) if frame]
-        if role.rows < self.tuning.fewest_rows:
-            return -1
-        if any(self.fits(frame) and self.roles.reached(x, frame) for x, frame in operands):
-            return 2
-        x, frame = operands[0]
-        parts = x.layout.split(frame)
-        slowest = parts and parts[1] and parts[1][-1].strides[0] >= frame.width
-        return int(bool(slowest) and role.operands[0] is not None)
+        """Best is an operand that already has these rows. Next best is that data has the rows, and weights do not."""
+        is_data = [x.node in self.data for x in product.inputs]
+        for x, frame, trusted in zip(product.inputs, role.operands, is_data, strict=True):
+            if (trusted or not any(is_data)) and self.fits(frame) and self.roles.reached(x, frame):
+                return 2
+        return int(is_data == [frame is not None for frame in role.operands] and not all(is_data))
+
+
+def _data(order: Sequence[Node], fewest_rows: int) -> set[Node]:
+    """The nodes that depend on a feed or a constant that is large enough to be a batch."""
+    data: set[Node] = set()
+    for node in order:
+        if isinstance(node, Given):
+            if node.buffer.kind != "state" and node.size >= fewest_rows:
+                data.add(node)
+        elif any(x.node in data for x in node.inputs):
+            data.add(node)
+    return data
 
 
 def _readings(product: Product) -> Iterator[Role]:
