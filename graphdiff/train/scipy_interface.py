@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,7 @@ class ScipyOptimizerInterface:
         """Minimise from the variables' values in `session`, leave the best point in them, and return SciPy's result.
 
         `loss_callback` is given the values of `fetches` after each evaluation of the loss. `step_callback` is given all
-        the variables as one vector after each step.
+        the variables as one vector after each step. Meanwhile, NumPy's and SciPy's BLAS use one thread.
         """
         try:
             import scipy.optimize
@@ -119,11 +120,21 @@ class ScipyOptimizerInterface:
         constraints = [_constraint(kind, at_point(pair)) for kind, pair in self._constraints]
         start = np.concatenate([np.ravel(value) for value in session.run(self._vars)], dtype=np.float64)
         bounds = None if self._bounds is None else scipy.optimize.Bounds(*self._bounds.T)
-        result = scipy.optimize.minimize(
-            loss_and_gradient, start, jac=True, bounds=bounds, constraints=constraints, **options
-        )
+        with _one_blas_thread():
+            result = scipy.optimize.minimize(
+                loss_and_gradient, start, jac=True, bounds=bounds, constraints=constraints, **options
+            )
         session.run(self._store, dict(zip(self._vars, self._unpacked(result.x), strict=True)))
         return result
+
+
+def _one_blas_thread() -> AbstractContextManager[Any]:
+    """After each of SciPy's small products, OpenBLAS's threads spin on the cores that the next evaluation needs."""
+    try:
+        from threadpoolctl import threadpool_limits
+    except ImportError:  # SciPy is often installed without our extra.
+        return nullcontext()
+    return threadpool_limits(1, "blas")
 
 
 def _constraint(kind: str, evaluate: Callable[[np.ndarray], list[Any]]) -> dict[str, Any]:

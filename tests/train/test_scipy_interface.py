@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info
 
 import graphdiff as tf
 
@@ -41,6 +42,15 @@ def test_equalities_and_inequalities(session, point):
     loss = tf.reduce_sum(tf.square(point))
     Interface(loss, equalities=[point[1] - 1], inequalities=[point[0] - 2], method="SLSQP").minimize(session)
     np.testing.assert_allclose(session.run(point), [2, 1], atol=1e-6)
+
+
+def test_blas_keeps_to_one_thread_during_the_search(session, point):
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    during = set()
+    Interface(tf.reduce_sum(tf.square(point))).minimize(session, loss_callback=lambda: during.update(blas_threads()))
+    assert during <= {1}
 
 
 def test_an_interrupted_search_keeps_its_progress(session, point):
