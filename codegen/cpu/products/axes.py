@@ -19,6 +19,11 @@ def pick_axes(access: Access, axes: Sequence[int | None]) -> Access:
     return Access(access.buffer, pick(access.position), bounds)
 
 
+def steps_along(access: Access, axis: int) -> tuple[int, ...]:
+    """How far the position moves, and then each bound's."""
+    return access.position.strides[axis], *(bound.position.strides[axis] for bound in access.bounds)
+
+
 def swap_groups(access: Access, batch_rank: int, first_rank: int) -> Access:
     """Exchange the two groups that follow the batch."""
     middle = batch_rank + first_rank

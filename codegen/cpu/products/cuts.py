@@ -50,10 +50,14 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
 
     depth_block, column_block = _cache_blocks(method, host)
     part = round_up(ceil_div(depth, _count_parts(method, worthwhile)), 16)
-    depth_block = round_up(ceil_div(part, ceil_div(part, depth_block)), 8)
+    depth_block = round_up(ceil_div(part, ceil_div(part, depth_block)), 8 if method.streams else 16)
     parts = ceil_div(depth, part)
 
     row_block = rows if depth <= depth_block else MOST_TOTALS_BYTES // (min(column_block, columns) * size)
+    if method.patch:
+        # The patch and its table stay in L2.
+        while row_block > height and (method.patch.lines.spread(row_block) + 2 * row_block) * size > host.l2_bytes // 4:
+            row_block //= 2
     most_chunks = min(worthwhile, CHUNKS_FOR_EACH_CORE * cores)
     column_step = math.lcm(method.panel(host), lanes)
     heights = _finer_sizes(rows, row_block, height, most_chunks)
@@ -98,7 +102,9 @@ def _finer_sizes(count: int, most: int, step: int, most_cuts: int) -> list[int]:
 def _cost_of_reading(operand: Operand, packing: Packing, host: Host) -> int:
     """Of one element in one more unit, in multiply-adds."""
     nbytes = operand.access.buffer.nbytes
-    return (1 if packing is Packing.NONE else 8) * (1 + (nbytes > host.l2_bytes // 2) + (nbytes > host.l3_bytes // 4))
+    return (1 if packing in (Packing.NONE, Packing.PATCH) else 8) * (
+        1 + (nbytes > host.l2_bytes // 2) + (nbytes > host.l3_bytes // 4)
+    )
 
 
 def _cache_blocks(method: Method, host: Host) -> tuple[int, int]:
@@ -114,6 +120,6 @@ def _cache_blocks(method: Method, host: Host) -> tuple[int, int]:
 
 def _blocks_in_strip(method: Method, host: Host, column_block: int, depth_block: int) -> int:
     """Few enough for their totals and their copy to stay in L1, but enough to repay the start of that copy."""
-    row = column_block + depth_block * (method.left is not Packing.NONE)
+    row = column_block + depth_block * (method.left not in (Packing.NONE, Packing.PATCH))
     fitting = host.l1_bytes // 2 // (method.block.height * row * method.product.dtype.itemsize)
-    return max(fitting, {Packing.NONE: 1, Packing.ALONG_DEPTH: 4, Packing.ALONG_LINES: 16}[method.left])
+    return max(fitting, {Packing.ALONG_DEPTH: 4, Packing.ALONG_LINES: 16}.get(method.left, 1))

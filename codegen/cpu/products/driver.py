@@ -9,7 +9,7 @@ from codegen.cpu.host import Host
 from codegen.cpu.products.cuts import Cut
 from codegen.cpu.products.methods import Packing
 from codegen.cpu.products.routines import TABLE, begin, end
-from codegen.cpu.products.walks import unravel
+from codegen.cpu.products.walks import WalkCall, unravel
 from codegen.cpu.routines import Arguments, dot
 from codegen.cpu.task import Routine
 from codegen.llvm.builder import I64, U8, Pointer, PointerTo, Register
@@ -29,7 +29,7 @@ class Course(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """Where blocks lie in scratch, and their strides, in elements."""
+    """Where blocks lie in scratch, and their strides, in elements. A patch has places of tables for its strides."""
 
     left: int
     left_row: int
@@ -57,16 +57,6 @@ class _Matrix:
         return self.base + dot(batch, self.batch_strides, line * self.line_stride + depth * self.depth_stride)
 
 
-class _Walk:
-    """A walking routine. Its arguments are its address, and where its own table starts."""
-
-    def __init__(self, arguments: Arguments, table: Pointer) -> None:
-        self.routine, self.table = arguments.pointer(U8), table + arguments.integer()
-
-    def __call__(self, *arguments: Register | Pointer) -> None:
-        self.table.function.call(self.routine, [self.table, *arguments])
-
-
 @cache
 def driver(host: Host, course: Course) -> Routine:
     return _Driver(host, course).write()
@@ -82,7 +72,7 @@ class _Driver:
         self.batch_extents = arguments.integers(course.batch_rank - 1)
         self.left, self.right, self.result = (_Matrix(arguments, course) for _ in range(3))
         self.multiply, self.transpose = arguments.pointer(U8), arguments.pointer(U8)
-        self.copy_left, self.copy_right, self.finish = (_Walk(arguments, table) for _ in range(3))
+        self.copy_left, self.copy_right, self.finish = (WalkCall(arguments, table) for _ in range(3))
 
     def write(self) -> Routine:
         function, cut = self.function, self.cut
@@ -103,9 +93,11 @@ class _Driver:
         with function.loop(start, stop, cut.depth_block) as inward:
             self.position, self.depth = inward.index, function.minimum(cut.depth_block, stop - inward.index)
             pieces = self._right_block()
+            if self.course.left is Packing.PATCH:
+                self.copy_left(self.batch, first_row, last_row - first_row, self.position, self.depth, *self._patch())
             with function.loop(first_row, last_row, cut.strip) as down:
                 row, rows = down.index, function.minimum(cut.strip, last_row - down.index)
-                left = self._left_strip(row, rows)
+                left = self._left_strip(first_row, row, rows)
                 if self.course.direct:
                     totals = self.result.at(self.coordinates, row, part) + self.column
                     stride = self.result.line_stride
@@ -121,8 +113,19 @@ class _Driver:
                     with function.if_(inward.index + self.depth == stop):
                         self.finish(self.batch, row, rows, self.column, self.columns, totals, stride)
 
-    def _left_strip(self, row: Register, rows: Register) -> list[Any]:
+    def _patch(self) -> list[Pointer]:
+        """Its address, and those of its tables."""
+        layout = self.layout
+        return [
+            self.scratch + layout.left,
+            *((self.scratch + x).view(I64) for x in (layout.left_row, layout.left_depth)),
+        ]
+
+    def _left_strip(self, first_row: Register, row: Register, rows: Register) -> list[Any]:
         """Its address and strides."""
+        if self.course.left is Packing.PATCH:
+            patch, row_table, depth_table = self._patch()
+            return [patch, row_table + (row - first_row), depth_table, self.function.constant(0)]
         layout = self.layout
         strides, packed = [layout.left_row, layout.left_depth, layout.left_panel], self.scratch + layout.left
         if self.course.left is Packing.NONE:

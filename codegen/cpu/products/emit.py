@@ -10,17 +10,14 @@ from codegen.cpu.products.driver import Course, Layout, driver
 from codegen.cpu.products.epilogue import epilogue
 from codegen.cpu.products.methods import Method, Packing, choose_method
 from codegen.cpu.products.microkernels import inner_products, outer_products
-from codegen.cpu.products.packing import Source, copy_arguments, copy_block, transpose
+from codegen.cpu.products.packing import COPY_VECTORS, copy_along_depth, copy_along_lines, run_width, transpose
+from codegen.cpu.products.patches import copy_patch, table_room
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.products.routines import CACHE_LINE, round_up
-from codegen.cpu.products.walks import Ranks
+from codegen.cpu.products.walks import Walk, with_walks
 from codegen.cpu.routines import ceil_div
-from codegen.cpu.task import Address, Argument, Routine, Task
+from codegen.cpu.task import Address, Argument, Task
 from codegen.kernels import Access, Affine, Buffer, Contraction
-
-Walk = tuple[Routine, list[Argument]]
-COPY_VECTORS = 2
-"""How many vectors a copy of long runs moves at a time."""
 
 
 def emit_contraction(kernel: Contraction, host: Host) -> list[Task]:
@@ -55,18 +52,15 @@ def _multiply(method: Method, cut: Cut, result: Sequence[Argument] | None, host:
 
     arguments: list[Argument] = [*cut, *layout, *batch[1:], *_matrix(product.left), *_matrix(product.right)]
     arguments += result or [0] * (len(batch) + 3)
-    arguments.append((inner_products if method.inner else outer_products)(host, dtype, method.block))
+    arguments.append(
+        (inner_products if method.inner else outer_products)(host, dtype, method.block, method.left is Packing.PATCH)
+    )
     arguments.append(transpose(host, dtype) if transposes else 0)
     walks = [_copy_left(method, host), _copy_right(method, cut, host), None if result else epilogue(product, host)]
-    tables: list[Argument] = []
-    first_table = len(arguments) + 2 * len(walks)
-    for walk in walks:
-        arguments += [walk[0] if walk else 0, first_table + len(tables)]
-        tables += walk[1] if walk else []
 
     course = Course(dtype, len(batch), method.inner, method.panel(host), method.left, method.right, result is not None)
     chunks = ceil_div(cut.units, cut.units_in_chunk)
-    return Task(driver(host, course), arguments + tables, chunks, chunks > 1, scratch_size * dtype.itemsize)
+    return Task(driver(host, course), with_walks(arguments, walks), chunks, chunks > 1, scratch_size * dtype.itemsize)
 
 
 def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[Layout, int]:
@@ -80,7 +74,11 @@ def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[
         return (ceil_div(count, line) | 1) * line
 
     depth_line = stride(cut.depth_block + spill)
-    if method.left is Packing.NONE:
+    if method.patch:
+        row_table = method.patch.room(cut.row_block, cut.depth_block, host)
+        depth_table = row_table + table_room(cut.row_block, dtype)
+        left_strides, left_size = (row_table, depth_table, 0), depth_table + table_room(cut.depth_block, dtype)
+    elif method.left is Packing.NONE:
         left_strides, left_size = (left.line_stride, left.depth_stride, height * left.line_stride), 0
     elif method.left is Packing.ALONG_DEPTH:
         left_strides, left_size = (depth_line, 1, height * depth_line), cut.strip * depth_line
@@ -112,37 +110,21 @@ def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[
 
 def _copy_left(method: Method, host: Host) -> Walk | None:
     left = method.product.left
+    if method.patch:
+        return copy_patch(method.patch, host, lists_depth=True)
     if method.left is Packing.ALONG_LINES:
-        width = method.block.height if len(left.lines) == 1 else _run_width(left, left.lines[-1], host)
-        return _copy_along_lines(left, width, len(left.lines) == 1, host)
-    return None if method.left is Packing.NONE else _copy_along_depth(left, host)
+        width = method.block.height if len(left.lines) == 1 else run_width(left, left.lines[-1], host)
+        return copy_along_lines(left, width, host)
+    return None if method.left is Packing.NONE else copy_along_depth(left, host)
 
 
 def _copy_right(method: Method, cut: Cut, host: Host) -> Walk | None:
     right, panel = method.product.right, method.panel(host)
     if method.right is Packing.ALONG_DEPTH:
-        return _copy_along_depth(right, host)
+        return copy_along_depth(right, host)
     if method.right is Packing.NONE and (method.inner or cut.columns % panel == 0):
         return None
-    return _copy_along_lines(right, panel, len(right.lines) == 1, host)
-
-
-def _copy_along_depth(operand: Operand, host: Host) -> Walk:
-    groups = operand.batch, operand.lines, operand.depth
-    source = Source.of(operand.access, Ranks(*map(len, groups)))
-    routine = copy_block(host, operand.dtype, source, _run_width(operand, operand.depth[-1], host), False)
-    return routine, copy_arguments(groups, operand.access)
-
-
-def _copy_along_lines(operand: Operand, width: int, in_panels: bool, host: Host) -> Walk:
-    groups, access = (operand.batch, operand.depth, operand.lines), operand.depth_first
-    routine = copy_block(host, operand.dtype, Source.of(access, Ranks(*map(len, groups))), width, in_panels)
-    return routine, copy_arguments(groups, access)
-
-
-def _run_width(operand: Operand, run: int, host: Host) -> int:
-    lanes = host.lanes(operand.dtype)
-    return lanes if run <= lanes else COPY_VECTORS * lanes
+    return copy_along_lines(right, panel, host)
 
 
 def _matrix(operand: Operand) -> list[Argument]:

@@ -9,9 +9,18 @@ from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import first_lanes, store_first
 from codegen.cpu.products.product import Product
 from codegen.cpu.products.routines import begin, end
-from codegen.cpu.products.walks import WALK_PARAMETERS, Cursor, Ranks, Rectangle, rectangles, walk_arguments, within
+from codegen.cpu.products.walks import (
+    WALK_PARAMETERS,
+    Cursor,
+    Ranks,
+    Rectangle,
+    Walk,
+    rectangles,
+    walk_arguments,
+    within,
+)
 from codegen.cpu.routines import Arguments
-from codegen.cpu.task import Argument, Routine
+from codegen.cpu.task import Routine
 from codegen.kernels import Access, Body, Instruction
 from codegen.llvm.bodies import emit_body
 from codegen.llvm.builder import BOOL, I64, PointerTo, Register
@@ -32,15 +41,15 @@ class _Kind(NamedTuple):
         return _Kind(buffer.dtype, buffer.kind == "counting", stride if stride in (0, 1) else None, len(access.bounds))
 
 
-def epilogue(product: Product, host: Host) -> tuple[Routine, list[Argument]]:
-    """A routine and its table. It takes the walk's parameters, then the totals and their row stride."""
+def epilogue(product: Product, host: Host) -> Walk:
+    """Takes the walk's parameters, then the totals and their row stride."""
     finish, groups = product.finish, (product.batch, product.rows, product.columns)
     accesses = finish.loads + finish.stores
     ragged = product.columns[-1] % host.lanes(product.dtype) != 0
     routine = _routine(
         host, product.dtype, finish.body, tuple(map(_Kind.of, accesses)), Ranks(*map(len, groups)), ragged
     )
-    return routine, walk_arguments(groups, accesses)
+    return Walk(routine, walk_arguments(groups, accesses))
 
 
 @lru_cache(1024)

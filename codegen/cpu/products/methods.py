@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import MOST_POINTERS, Block, tallest_block
-from codegen.cpu.products.packing import NEAR_STRIDE, is_contiguous
+from codegen.cpu.products.packing import NEAR_STRIDE, is_contiguous, is_transposed
+from codegen.cpu.products.patches import Patch, find_patch
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.routines import ceil_div
 
@@ -22,6 +23,7 @@ class Packing(Enum):
     NONE = auto()
     ALONG_DEPTH = auto()
     ALONG_LINES = auto()
+    PATCH = auto()
 
 
 class Method(NamedTuple):
@@ -31,6 +33,7 @@ class Method(NamedTuple):
     block: Block
     left: Packing
     right: Packing
+    patch: Patch | None = None
 
     @property
     def streams(self) -> bool:
@@ -44,7 +47,7 @@ class Method(NamedTuple):
 
 
 def choose_method(product: Product, host: Host) -> Method:
-    return min(possible_methods(product, host), key=lambda method: _cycles(method, host))
+    return min(possible_methods(product, host), key=lambda method: estimate_cycles(method, host))
 
 
 def possible_methods(product: Product, host: Host) -> list[Method]:
@@ -58,14 +61,21 @@ def _methods(product: Product, host: Host) -> Iterator[Method]:
 
     right_stays = right.is_matrix and right.line_stride == 1 and (_is_compact(right) or rows <= MOST_ROWS_UNPACKED)
     left_stays = left.is_matrix and (_is_compact(left) or right.count <= lanes or left.depth[0] <= MOST_DEPTH_UNPACKED)
+    patch = None if left.is_matrix else find_patch(left)
     for width in (2, 3, 4, 1):
         block = tallest_block(host, width, tallest)
         if block.height >= min(rows, FEW_ROWS) or rows <= FEW_ROWS:
-            yield Method(product, False, block, _packing(left, left_stays, host), _packing(right, right_stays, host))
+            method = Method(product, False, block, _packing(left, left_stays, host), _packing(right, right_stays, host))
+            yield method
+            if patch:
+                yield method._replace(left=Packing.PATCH, patch=patch)
 
     width = min(right.count, 4 if rows == 1 or host.registers > 16 else 3)
     packings = [Packing.NONE if x.is_matrix and x.depth_stride == 1 else Packing.ALONG_DEPTH for x in (left, right)]
-    yield Method(product, True, tallest_block(host, width, min(rows, FEW_ROWS)), *packings)
+    method = Method(product, True, tallest_block(host, width, min(rows, FEW_ROWS)), packings[0], packings[1])
+    yield method
+    if patch and patch.depth.strides[-1] == 1 and patch.depth.extents[-1] % lanes == 0:
+        yield method._replace(left=Packing.PATCH, patch=patch)
 
 
 def _is_compact(operand: Operand) -> bool:
@@ -78,7 +88,7 @@ def _packing(operand: Operand, stays: bool, host: Host) -> Packing:
     return min(Packing.ALONG_LINES, Packing.ALONG_DEPTH, key=lambda packing: _copy_cycles(operand, packing, host))
 
 
-def _cycles(method: Method, host: Host) -> float:
+def estimate_cycles(method: Method, host: Host) -> float:
     """A rough time for one matrix of the batch."""
     product, block, lanes = method.product, method.block, host.lanes(method.product.dtype)
     _, rows, columns, depth = product.extents
@@ -92,7 +102,11 @@ def _cycles(method: Method, host: Host) -> float:
         # The vectors come from L2, and the broadcast values from L1.
         multiplying = blocks * (depth * (block.cycles + block.width / 4) + accumulators + 10)
 
-    copying = _copy_cycles(product.left, method.left, host) * rows * depth
+    if method.patch:
+        # Neighbouring patches overlap.
+        copying = 1.5 * _copy_cycles(method.patch.image, Packing.ALONG_DEPTH, host) * method.patch.size + rows + depth
+    else:
+        copying = _copy_cycles(product.left, method.left, host) * rows * depth
     copying += _copy_cycles(product.right, method.right, host) * columns * depth
     if method.right is Packing.ALONG_DEPTH:
         # It is transposed, or else comes back from L2.
@@ -111,5 +125,7 @@ def _copy_cycles(operand: Operand, packing: Packing, host: Host) -> float:
         return 0
     along_depth = packing is Packing.ALONG_DEPTH
     access, run = (operand.access, operand.depth[-1]) if along_depth else (operand.depth_first, operand.lines[-1])
-    steps = ceil_div(run, host.lanes(operand.dtype)) if is_contiguous(access) else 1.5 * run
+    steps: float = ceil_div(run, host.lanes(operand.dtype))
+    if not is_contiguous(access):
+        steps = 4 * steps if along_depth and is_transposed(access, len(operand.depth)) else 1.5 * run
     return (4 + 2 * steps) / run

@@ -2,6 +2,7 @@
 
 Both take `(left, left's row, depth and panel strides, right, right's line and panel strides, totals, their row
 stride, rows, columns, depth, whether to add to the totals)`. Past the last row they repeat it, and store it again.
+If `listed`, the left operand is a patch, and its row and depth strides are the addresses of tables of offsets.
 """
 
 from functools import cache
@@ -10,26 +11,29 @@ import numpy as np
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import Block, first_lanes, multiply_add, sum_lanes, zeros
-from codegen.cpu.products.routines import CACHE_LINE, begin, end, prefetch
+from codegen.cpu.products.routines import CACHE_LINE, TABLE, begin, end, prefetch
 from codegen.cpu.task import Routine
 from codegen.llvm.builder import I64, Function, PointerTo, Register
 
 
-def _begin(host: Host, dtype: np.dtype) -> Function:
-    data = PointerTo(dtype)
-    return begin(host, [data, I64, I64, I64, data, I64, I64, data, I64, I64, I64, I64, I64])
+def _begin(host: Host, dtype: np.dtype, listed: bool) -> Function:
+    data, stride = PointerTo(dtype), TABLE if listed else I64
+    return begin(host, [data, stride, stride, I64, data, I64, I64, data, I64, I64, I64, I64, I64])
 
 
 @cache
-def outer_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
+def outer_products(host: Host, dtype: np.dtype, block: Block, listed: bool = False) -> Routine:
     """Vectors run along columns. `right` is `[panel][depth][column]`, and both it and the totals have whole panels."""
-    function, lanes = _begin(host, dtype), host.lanes(dtype)
+    function, lanes = _begin(host, dtype, listed), host.lanes(dtype)
     left, left_row, left_depth, left_panel, right, right_depth, right_panel = function.parameters[:7]
     totals, totals_row, rows, columns, depth, adds = function.parameters[7:]
     offsets = range(0, block.width * lanes, lanes)
     with function.loop(0, rows, block.height, carried=[left]) as down:
         below = [function.minimum(i, rows - 1 - down.index) if i else 0 for i in range(block.height)]
-        lines = [down.carried[0] + left_row * i for i in below]
+        if listed:
+            lines = [left + (left_row + down.index + i).load() for i in below]
+        else:
+            lines = [down.carried[0] + left_row * i for i in below]
         total_lines = [totals + (down.index + i) * totals_row for i in below]
         with function.loop(0, columns, block.width * lanes, carried=[right]) as across:
             corners = [line + across.index for line in total_lines]
@@ -37,14 +41,15 @@ def outer_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
                 for offset in range(0, block.width * lanes, CACHE_LINE // dtype.itemsize):
                     prefetch(corner + offset)
             # The next rows arrive a little with each panel.
-            for line in lines:
+            for line in [] if listed else lines:
                 prefetch(line + (left_panel + across.index), nearest=False)
             start = zeros(function, block.height * block.width, dtype, lanes)
             with function.loop(0, depth, carried=[across.carried[0], function.constant(0), *start]) as inward:
                 panel, position, *sums = inward.carried
                 vectors = [(panel + offset).load(lanes) for offset in offsets]
+                position = (left_depth + inward.index).load() if listed else position
                 sums = multiply_add(sums, [line + position for line in lines], vectors)
-                inward.next = [panel + right_depth, position + left_depth, *sums]
+                inward.next = [panel + right_depth, position + (0 if listed else left_depth), *sums]
             targets = [corner + offset for corner in corners for offset in offsets]
             sums = inward.results[2:]
             # Every load comes before the first store, since a repeated row has the same target.
@@ -59,20 +64,26 @@ def outer_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
 
 
 @cache
-def inner_products(host: Host, dtype: np.dtype, block: Block) -> Routine:
-    """Vectors run along depth, where both operands are contiguous. `right` is `[column][depth]`."""
+def inner_products(host: Host, dtype: np.dtype, block: Block, listed: bool = False) -> Routine:
+    """Vectors run along depth, where both operands are contiguous. `right` is `[column][depth]`.
+
+    In a patch, each run of depth must be a number of whole vectors.
+    """
     # A block with few accumulators makes each of several vectors, so as not to wait for one sum.
-    function, lanes = _begin(host, dtype), host.lanes(dtype) * (4 if block.height * block.width <= 2 else 1)
-    left, left_row, _, _, right, right_column, _, totals, totals_row, rows, columns, depth, adds = function.parameters
+    function = _begin(host, dtype, listed)
+    lanes = host.lanes(dtype) * (4 if block.height * block.width <= 2 and not listed else 1)
+    left, left_row, left_depth, _, right, right_column, _ = function.parameters[:7]
+    totals, totals_row, rows, columns, depth, adds = function.parameters[7:]
     whole = depth & -lanes
     with function.loop(0, columns, block.width) as across, function.loop(0, rows, block.height) as down:
         own_rows = [function.minimum(down.index + i, rows - 1) for i in range(block.height)]
         own_columns = [function.minimum(across.index + j, columns - 1) for j in range(block.width)]
-        left_lines = [left + row * left_row for row in own_rows]
+        left_lines = [left + ((left_row + row).load() if listed else row * left_row) for row in own_rows]
         right_lines = [right + column * right_column for column in own_columns]
 
         def step(sums: list[Register], position: Register, mask: Register | None) -> list[Register]:
             vectors = [(line + position).load(lanes, mask=mask) for line in right_lines]
+            position = (left_depth + position).load() if listed else position
             return multiply_add(sums, [line + position for line in left_lines], vectors, lanes, mask)
 
         with function.loop(0, whole, lanes, zeros(function, block.height * block.width, dtype, lanes)) as inward:

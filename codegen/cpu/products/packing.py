@@ -1,6 +1,6 @@
 """Copies a block of an operand into scratch, in the order in which a microkernel reads it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import cache, reduce
 from operator import and_
 from typing import NamedTuple
@@ -9,10 +9,20 @@ import numpy as np
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import first_lanes, load_transposed
+from codegen.cpu.products.product import Operand
 from codegen.cpu.products.routines import begin, end, prefetch, round_up
-from codegen.cpu.products.walks import WALK_PARAMETERS, Ranks, rectangles, walk_arguments, within
+from codegen.cpu.products.walks import (
+    WALK_PARAMETERS,
+    Cursor,
+    Ranks,
+    Rectangle,
+    Walk,
+    rectangles,
+    walk_arguments,
+    within,
+)
 from codegen.cpu.routines import Arguments
-from codegen.cpu.task import Argument, Routine
+from codegen.cpu.task import Routine
 from codegen.ir import Shape
 from codegen.kernels import Access
 from codegen.llvm.builder import I64, U64, Pointer, PointerTo, Register
@@ -21,6 +31,8 @@ NEAR_STRIDE = 512
 """In bytes. Lines that are further apart crowd a few sets of the cache, and are no stream that a processor foresees."""
 LINES_AHEAD = 8
 """How far ahead a copy asks for such lines."""
+COPY_VECTORS = 2
+"""How many vectors a copy of long runs moves at a time."""
 
 
 class Source(NamedTuple):
@@ -28,15 +40,17 @@ class Source(NamedTuple):
 
     ranks: Ranks
     contiguous: bool
+    transposes: bool
     far_lines: bool
     moving_bounds: tuple[bool, ...]
     """For each bound, whether it changes along the last axis."""
 
     @staticmethod
-    def of(access: Access, ranks: Ranks) -> "Source":
+    def of(access: Access, ranks: Ranks, width: int, lanes: int) -> "Source":
         line_bytes = abs(access.position.strides[-1 - ranks.elements]) * access.buffer.dtype.itemsize
         moving_bounds = tuple(bound.position.strides[-1] != 0 for bound in access.bounds)
-        return Source(ranks, is_contiguous(access), line_bytes > NEAR_STRIDE, moving_bounds)
+        transposes = width % lanes == 0 and is_transposed(access, ranks.elements)
+        return Source(ranks, is_contiguous(access), transposes, line_bytes > NEAR_STRIDE, moving_bounds)
 
 
 def is_contiguous(access: Access) -> bool:
@@ -44,12 +58,37 @@ def is_contiguous(access: Access) -> bool:
     return access.position.strides[-1] == 1 and all(bound.position.strides[-1] in (0, 1) for bound in access.bounds)
 
 
-def copy_arguments(groups: Sequence[Shape], access: Access) -> list[Argument]:
-    return [*walk_arguments(groups, [access]), access.buffer.size]
+def is_transposed(access: Access, element_rank: int) -> bool:
+    """Whether vectors can be loaded across the lines instead."""
+    bounds = all(bound.position.strides[-2:] in ((0, 0), (1, 0)) for bound in access.bounds)
+    return element_rank == 1 and access.position.strides[-2] == 1 and bounds and not is_contiguous(access)
+
+
+def copy_along_depth(operand: Operand, host: Host) -> Walk:
+    groups = operand.batch, operand.lines, operand.depth
+    return _copy(groups, operand.access, run_width(operand, operand.depth[-1], host), False, host)
+
+
+def copy_along_lines(operand: Operand, width: int, host: Host) -> Walk:
+    """In panels of `width` lines, if those are one axis."""
+    groups = operand.batch, operand.depth, operand.lines
+    return _copy(groups, operand.depth_first, width, len(operand.lines) == 1, host)
+
+
+def run_width(operand: Operand, run: int, host: Host) -> int:
+    lanes = host.lanes(operand.dtype)
+    return lanes if run <= lanes else COPY_VECTORS * lanes
+
+
+def _copy(groups: tuple[Shape, ...], access: Access, width: int, in_panels: bool, host: Host) -> Walk:
+    dtype = access.buffer.dtype
+    source = Source.of(access, Ranks(*map(len, groups)), width, host.lanes(dtype))
+    table = [*walk_arguments(groups, [access]), access.buffer.size]
+    return Walk(_copy_block(host, dtype, source, width, in_panels), table)
 
 
 @cache
-def copy_block(host: Host, dtype: np.dtype, source: Source, width: int, in_panels: bool) -> Routine:
+def _copy_block(host: Host, dtype: np.dtype, source: Source, width: int, in_panels: bool) -> Routine:
     """Takes the walk's parameters, then the target and its line stride. It copies `width` elements at a time.
 
     If `in_panels`, a last parameter is the stride from each such piece of a line to the next. With several axes in a
@@ -70,7 +109,12 @@ def copy_block(host: Host, dtype: np.dtype, source: Source, width: int, in_panel
             for (position, limit), moves in zip(bounds, source.moving_bounds, strict=True)
         ]
         corner = target + (rectangle.first_line * line_stride + rectangle.first_element)
-        with function.loop(0, rectangle.lines) as down:
+        lines = rectangle.lines
+        if source.transposes:
+            lines = _copy_transposed(
+                rectangle, base, cursor, bounds, _Target(corner, line_stride, width, panel_stride), lanes
+            )
+        with function.loop(0, lines) as down:
             start, places = cursor.at(down.index), [position.at(down.index) for position, _ in bounds]
             run = _Run(base + start, corner + down.index * line_stride, length, width, panel_stride)
             for place, (position, limit), moves in zip(places, bounds, source.moving_bounds, strict=True):
@@ -83,6 +127,55 @@ def copy_block(host: Host, dtype: np.dtype, source: Source, width: int, in_panel
             else:
                 run.copy_elements(cursor.stride)
     return end(function, f"pack {dtype}")
+
+
+class _Target(NamedTuple):
+    corner: Pointer
+    line_stride: Register
+    width: int
+    panel_stride: Register
+
+    def at(self, element: Register) -> Pointer:
+        panel = (element.bitcast(U64) // self.width).bitcast(I64)
+        return self.corner + (element + panel * (self.panel_stride - self.width))
+
+
+def _copy_transposed(
+    rectangle: Rectangle,
+    base: Pointer,
+    cursor: Cursor,
+    bounds: list[tuple[Cursor, Register]],
+    target: _Target,
+    lanes: int,
+) -> Register:
+    """Copies all the lines or, if too few are in bounds, none. Returns how many are left to do."""
+    function, group, last_element = base.function, 16 // base.dtype.itemsize, rectangle.elements - 1
+    start, stop = function.constant(0), rectangle.lines
+    for position, limit in bounds:
+        moves, place = position.line_stride != 0, position.start
+        start = function.select(moves, function.maximum(start, -place), start)
+        stop = function.select(
+            moves, function.minimum(stop, limit - place), function.select(within(place, limit), stop, 0)
+        )
+    enough = stop - start >= group
+    # Backwards, because the junk after a line may fall on the start of the next.
+    with function.if_(enough), function.loop(last_element & -lanes, -1, -lanes) as along:
+        corner = target.at(along.index)
+        elements = (function.minimum(along.index + lane, last_element) for lane in range(lanes))
+        sources = [base + (cursor.start + element * cursor.stride) for element in elements]
+
+        def clear(first: Register | int, last: Register) -> None:
+            if bounds:
+                with function.loop(first, last) as down:
+                    (corner + down.index * target.line_stride).store(function.constant(0, base.dtype, lanes))
+
+        clear(0, start)
+        with function.loop(start, stop, group) as down:
+            line = function.minimum(down.index, stop - group)
+            for i, vector in enumerate(load_transposed([source + line for source in sources])):
+                (corner + (line + i) * target.line_stride).store(vector)
+        clear(stop, rectangle.lines)
+    return function.select(enough, 0, rectangle.lines)
 
 
 class _Run:

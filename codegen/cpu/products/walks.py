@@ -10,13 +10,39 @@ from typing import NamedTuple
 
 from codegen.cpu.products.routines import TABLE
 from codegen.cpu.routines import Arguments, dot
-from codegen.cpu.task import Address, Argument
+from codegen.cpu.task import Address, Argument, Routine
 from codegen.ir import Shape
 from codegen.kernels import Access
-from codegen.llvm.builder import I64, U64, Function, Register
+from codegen.llvm.builder import I64, U8, U64, Function, Pointer, Register
 
 WALK_PARAMETERS = (TABLE, I64, I64, I64, I64, I64)
 """A walking routine starts with its table, the batch, the first line and their count, and the same for elements."""
+
+
+class Walk(NamedTuple):
+    """A routine that another one calls, and the table that it takes first."""
+
+    routine: Routine
+    table: list[Argument]
+
+
+def with_walks(arguments: Sequence[Argument], walks: Sequence[Walk | None]) -> list[Argument]:
+    """A table that goes on with what a `WalkCall` reads for each walk, and then with their own tables."""
+    table, start = list(arguments), len(arguments) + 2 * len(walks)
+    for walk in walks:
+        table += [walk.routine if walk else 0, start]
+        start += len(walk.table) if walk else 0
+    return table + [word for walk in walks if walk for word in walk.table]
+
+
+class WalkCall:
+    def __init__(self, arguments: Arguments, table: Pointer) -> None:
+        self.routine, self.table = arguments.pointer(U8), table + arguments.integer()
+
+    def __call__(self, *arguments: Register | Pointer | int) -> None:
+        function = self.table.function
+        words = [function.constant(x) if isinstance(x, int) else x for x in arguments]
+        function.call(self.routine, [self.table, *words])
 
 
 class Ranks(NamedTuple):
@@ -71,8 +97,8 @@ def rectangles(function: Function, arguments: Arguments, ranks: Ranks) -> Iterat
     batch_extents, line_extents, element_extents = (arguments.integers(rank - 1) for rank in ranks)
     outer = unravel(batch, batch_extents)
     with (
-        _runs(function, line_extents, first_line, lines) as (line, height, middle),
-        _runs(function, element_extents, first_element, elements) as (element, length, inner),
+        runs(function, line_extents, first_line, lines) as (line, height, middle),
+        runs(function, element_extents, first_element, elements) as (element, length, inner),
     ):
         yield Rectangle(line, height, element, length, outer + middle + inner, ranks)
 
@@ -92,8 +118,8 @@ def unravel(index: Register, later_extents: Sequence[Register]) -> list[Register
 
 
 @contextmanager
-def _runs(
-    function: Function, later_extents: list[Register], first: Register, count: Register
+def runs(
+    function: Function, later_extents: Sequence[Register], first: Register, count: Register
 ) -> Iterator[tuple[Register, Register, list[Register]]]:
     """Cut `count` indices where the last axis wraps. Gives how many came before, the run's length, and its start."""
     if not later_extents:
