@@ -22,7 +22,7 @@ from graphdiff.ops.casts import cast
 from graphdiff.ops.identity import identity
 from graphdiff.ops.powers import rsqrt
 from graphdiff.ops.reductions import reduce_mean
-from graphdiff.ops.shapes import reshape, shape_of
+from graphdiff.ops.shapes import ensure_shape, reshape, shape_of
 from graphdiff.ops.windows import sweep, unfold
 
 
@@ -127,7 +127,8 @@ def _neighbour_sum(op: Operation, x: Tensor) -> Tensor:
 
 @RegisterGradient("LRN")
 def _LRNGrad(op: Operation, grad: Tensor) -> Tensor:
-    x, (bias, alpha, beta) = widened(op.inputs[0]), (op.attrs[key] for key in ("bias", "alpha", "beta"))
+    x = widened(ensure_shape(op.inputs[0], op.outputs[0].shape))
+    bias, alpha, beta = (op.attrs[key] for key in ("bias", "alpha", "beta"))
     base = bias + alpha * _neighbour_sum(op, square(x))
     direct = widened(grad) * base**-beta
     return cast(direct - 2 * alpha * beta * x * _neighbour_sum(op, direct * x / base), grad.dtype)
