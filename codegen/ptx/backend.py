@@ -3,6 +3,7 @@
 import math
 import re
 import threading
+import weakref
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -13,9 +14,9 @@ from codegen.backend import Listing, Storage
 from codegen.ir import Program, Shape
 from codegen.ir.printer import format_program
 from codegen.ptx.assembly import to_ptx
-from codegen.ptx.device import Device, Kernel
+from codegen.ptx.device import Device, Kernel, Memory
 from codegen.ptx.executable import GpuExecutable
-from codegen.ptx.kernels.job import Card
+from codegen.ptx.kernels.job import Card, ceil_div
 from codegen.ptx.launches import Entry, module_text
 from codegen.ptx.plan import Plan, make_plan
 
@@ -72,6 +73,7 @@ class GpuBackend:
     def __init__(self, device: Device) -> None:
         self.device = device
         self.card = Card(device.architecture, device.multiprocessors, device.shared_bytes_per_block)
+        self._arenas: weakref.WeakSet[Memory] = weakref.WeakSet()
 
     def allocate(self, dtype: np.dtype, shape: Shape) -> DeviceStorage:
         return DeviceStorage(self.device, dtype, shape)
@@ -80,7 +82,15 @@ class GpuBackend:
         plan = make_plan(program, self.card)
         kernels = _kernels_of(self.device).load(bundle.entry() for bundle in plan.bundles)
         memory = [storage.memory for storage in state if isinstance(storage, DeviceStorage)]
-        return GpuExecutable(self.device, plan, kernels, memory)
+        return GpuExecutable(self.device, plan, kernels, memory, self._arena(plan.sizes["arena"]))
+
+    def _arena(self, nbytes: int) -> Memory:
+        """Plans run one at a time, so they share. Sizes are rounded up, or a growing shape would need one each time."""
+        arena = max(self._arenas, key=lambda arena: arena.nbytes, default=None)
+        if arena is None or arena.nbytes < nbytes:
+            grain = 1 << max(nbytes.bit_length() - 3, 0)
+            self._arenas.add(arena := self.device.allocate(ceil_div(nbytes, grain) * grain))
+        return arena
 
     def explain(self, program: Program) -> Listing:
         return _listing(make_plan(program, self.card), self.card)

@@ -42,13 +42,14 @@ class _ResultPool:
 
 
 class GpuExecutable:
-    def __init__(self, device: Device, plan: Plan, kernels: Mapping[Entry, Kernel], state: Sequence[Memory]) -> None:
+    def __init__(
+        self, device: Device, plan: Plan, kernels: Mapping[Entry, Kernel], state: Sequence[Memory], arena: Memory
+    ) -> None:
         schedule, program = plan.schedule, plan.schedule.program
         tables = [bundle.words() for bundle in plan.bundles]
         starts = np.cumsum([plan.sizes["constants"], *(8 * len(table) for table in tables)]).tolist()
         staging = device.allocate_pinned(plan.sizes["staging"])
-        areas = {"arena": device.allocate(plan.sizes["arena"]), "constants": device.allocate(starts[-1])}
-        areas["staging"] = staging
+        areas = {"arena": arena, "constants": device.allocate(starts[-1]), "staging": staging}
         addresses = {buffer: areas[area].address + offset for buffer, (area, offset) in plan.locations.items()}
         addresses |= {buffer: memory.address for buffer, memory in zip(schedule.state, state, strict=True)}
 

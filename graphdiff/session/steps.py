@@ -19,7 +19,7 @@ from graphdiff.session.pruning import tensor_of
 from graphdiff.session.store import Store
 
 KEPT_SPECIALISATIONS = 32
-"""How many sets of shapes a stage stays compiled for. On a GPU, each holds an arena."""
+"""How many sets of shapes a stage stays compiled for."""
 
 
 class NativeStep:

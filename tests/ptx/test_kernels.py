@@ -1,12 +1,18 @@
 """Each kind of kernel, at the sizes where its code changes, against the interpreter."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from codegen import ir
 from codegen.backend import OutOfMemory
+from codegen.ptx import plan
 from codegen.ptx.backend import GpuBackend
-from codegen.ptx.kernels import products
+from codegen.ptx.device import DeviceError
+from codegen.ptx.kernels import products, reductions
+from codegen.ptx.kernels.rows import region
+from codegen.ptx.simulator import SimulatedDevice
 
 
 def draw(shape, dtype="f4", seed=0):
@@ -130,3 +136,29 @@ def test_a_plan_that_does_not_fit_leaves_the_device_usable(device):
     with pytest.raises(OutOfMemory):
         compile_function(device, lambda x: ir.scan("add", ir.broadcast_to(x, [2**40, 3]), 1), draw((3,)))
     check(device, lambda x: x * x, draw((3,)))
+
+
+def test_plans_share_an_arena(monkeypatch):
+    device = SimulatedDevice()
+    monkeypatch.setattr(device, "capacity", 5 << 20)
+    backend, plans = GpuBackend(device), []
+    for rows in range(256, 276):
+        x = ir.placeholder("f4", [rows, 1])
+        sums = ir.scan("add", ir.broadcast_to(x, [rows, 1024]), 1)
+        plans.append((rows, backend.compile(ir.Program((x,), (ir.reduce("max", sums, [1]),)), [])))
+    for rows, executable in plans[::9]:
+        np.testing.assert_array_equal(executable(np.ones((rows, 1), "f4"))[0], np.full(rows, 1024))
+
+
+@pytest.mark.parametrize("module", [reductions, products, region], ids=["reduction", "product", "row region"])
+def test_the_simulator_catches_kernels_without_their_barriers(monkeypatch, module):
+    def function(x, weights):
+        return ir.reduce("add", ir.contract(ir.tanh(ir.contract(x, weights)), weights), [0, 1])
+
+    arrays = draw((600, 24)), draw((24, 24))
+    if module is not region:
+        monkeypatch.setattr(plan, "TUNING", replace(plan.TUNING, widest_row_product=0))
+    check(SimulatedDevice(), function, *arrays)
+    monkeypatch.setattr(module, "barrier", lambda function: None)
+    with pytest.raises((AssertionError, DeviceError)):
+        check(SimulatedDevice(), function, *arrays)
