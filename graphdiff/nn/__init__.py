@@ -36,6 +36,7 @@ from graphdiff.ops.cross_entropy import (
     weighted_cross_entropy_with_logits,
 )
 from graphdiff.ops.dropout import dropout
+from graphdiff.ops.embedding import embedding_lookup
 from graphdiff.ops.morphology import dilation2d
 from graphdiff.ops.normalization import (
     batch_normalization,

@@ -39,7 +39,7 @@ def sweep(extent: int, size: int, stride: int, dilation: int, padding: str | Seq
         return Sweep(extent, size, stride, dilation, max((length - 1) * stride + span - extent, 0) // 2, length)
     before, after = (0, 0) if isinstance(padding, str) else padding
     padded = before + extent + after
-    if padded < span:
+    if padded < span and span > 1:  # A pool sweeps its batch and channels too, and they may be empty.
         raise ValueError(f"a window that spans {span} does not fit in an extent of {padded}")
     return Sweep(extent, size, stride, dilation, before, (padded - span) // stride + 1)
 

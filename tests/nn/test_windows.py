@@ -99,6 +99,13 @@ def test_empty_images_give_empty_results_and_zero_gradients(session, shape):
     np.testing.assert_array_equal(for_w, np.zeros((3, 3, 2, 2)))
 
 
+def test_unpadded_windows_pass_over_an_empty_batch(session):
+    x = tf.zeros([0, 4, 4, 2])
+    ys = [pool(x, 2, 2, "VALID") for pool in (tf.nn.max_pool, tf.nn.avg_pool)]
+    ys.append(tf.nn.dilation2d(x, tf.ones([3, 3, 2]), 1, 1, "VALID"))
+    assert [y.shape for y in session.run(ys + tf.gradients(ys, x))] == [(0, 2, 2, 2)] * 3 + [(0, 4, 4, 2)]
+
+
 def test_half_precision_sums_in_single(session):
     x = tf.placeholder(tf.float16, [1, 64, 64, 1])
     ys = tf.nn.conv2d(x, np.ones((64, 64, 1, 1)), 1, "VALID"), tf.nn.avg_pool(x, 64, 1, "VALID")
