@@ -5,6 +5,7 @@ from typing import Any
 
 from codegen import ir
 from graphdiff.graph import (
+    IndexedSlices,
     NotDifferentiable,
     Op,
     Operation,
@@ -95,7 +96,14 @@ def tuple_(tensors: Iterable[Any], name: str | None = None, control_inputs: Iter
     """The same values, each available only once all of them and `control_inputs` have run."""
     tensors = list(tensors)
     with name_scope(name, "tuple", tensors):
-        items = [x if x is None or isinstance(x, Operation) else convert_to_tensor(x) for x in tensors]
+        items = [x if x is None or isinstance(x, Operation | IndexedSlices) else convert_to_tensor(x) for x in tensors]
         gate = group([x for x in items if x is not None], list(control_inputs or ()))
         with gate.graph.control_dependencies([gate]):
-            return [apply_op("Identity", [x]) if isinstance(x, Tensor) else x and group(x) for x in items]
+            return [None if x is None else _again(x) for x in items]
+
+
+def _again(x: Tensor | IndexedSlices | Operation) -> Any:
+    """`x`, through a new op that takes on the current control dependencies."""
+    if isinstance(x, IndexedSlices):
+        return IndexedSlices(_again(x.values), x.indices, x.dense_shape)
+    return group(x) if isinstance(x, Operation) else apply_op("Identity", [x])

@@ -4,7 +4,6 @@ import copy
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from numbers import Integral
 from typing import Any, Self
 
 from graphdiff.graph import Graph, IndexedSlices, IndexedSlicesValue, Operation, Tensor, defaults, get_default_graph
@@ -39,7 +38,7 @@ class Session:
         self._graph = graph or get_default_graph()
         self._config = copy.deepcopy(config) or ConfigProto()
         threads = self._config.intra_op_parallelism_threads
-        if not isinstance(threads, Integral):
+        if not hasattr(threads, "__index__"):
             raise TypeError(f"intra_op_parallelism_threads must be an integer, not {threads!r}")
         if threads < 0:
             raise ValueError("intra_op_parallelism_threads must not be negative")

@@ -168,3 +168,10 @@ def test_parts_of_a_variable_are_assigned(session):
         v[0].assign([1, 2])
     with pytest.raises(tf.errors.InvalidArgumentError):
         session.run(writes[0], {row: 3})
+
+
+def test_tuple_keeps_slices_sparse(session):
+    count = tf.Variable(0)
+    rows = tf.IndexedSlices(tf.constant([2.0]), tf.constant([1]))
+    gated, nothing = tf.tuple([rows, None], control_inputs=[count.assign(1)])
+    assert session.run(gated).values.tolist() == [2] and nothing is None and session.run(count) == 1
