@@ -1,6 +1,22 @@
 """A graph-mode differentiation compiler with TensorFlow 1's interface: `import graphdiff as tf`."""
 
-from graphdiff import config, contrib, errors, export, linalg, losses, math, nn, random, raw_ops, test, train
+from graphdiff import (
+    config,
+    contrib,
+    errors,
+    export,
+    image,
+    linalg,
+    losses,
+    math,
+    nn,
+    random,
+    raw_ops,
+    signal,
+    test,
+    train,
+)
+from graphdiff import signal as spectral
 from graphdiff.autodiff.custom import custom_gradient
 from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
 from graphdiff.export import methods as _methods
@@ -78,10 +94,14 @@ from graphdiff.ops.broadcasting import broadcast_to
 from graphdiff.ops.casts import angle, cast, conj, imag, real, to_double, to_float, to_int32, to_int64
 from graphdiff.ops.casts import make_complex as complex
 from graphdiff.ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
+from graphdiff.ops.contractions import cross, tensordot
 from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.diagonals import matrix_diag, matrix_diag_part, matrix_set_diag
+from graphdiff.ops.einsum import einsum
 from graphdiff.ops.error_function import erf, erfc
 from graphdiff.ops.fills import arange as range
 from graphdiff.ops.fills import fill, ones, ones_like, zeros, zeros_like
+from graphdiff.ops.fourier import fft, fft2d, fft3d, ifft, ifft2d, ifft3d
 from graphdiff.ops.gamma import digamma, lgamma, polygamma
 from graphdiff.ops.gathering import batch_gather, gather
 from graphdiff.ops.identity import identity, identity_n, stop_gradient
@@ -105,8 +125,10 @@ from graphdiff.ops.logic import (
     where_v2,
 )
 from graphdiff.ops.matmul import matmul
+from graphdiff.ops.matrices import diag, diag_part, eye, matrix_band_part, matrix_transpose, trace
 from graphdiff.ops.norms import global_norm, norm
 from graphdiff.ops.padding import pad
+from graphdiff.ops.patches import extract_image_patches
 from graphdiff.ops.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt
 from graphdiff.ops.powers import power as pow
 from graphdiff.ops.random import multinomial, random_normal, random_uniform, set_random_seed, truncated_normal
@@ -149,11 +171,22 @@ from graphdiff.ops.segments import (
     unsorted_segment_min,
     unsorted_segment_sum,
 )
+from graphdiff.ops.selection import boolean_mask, dynamic_partition, dynamic_stitch, unique, unique_with_counts
 from graphdiff.ops.shapes import ensure_shape, expand_dims, rank, reshape, shape, shape_n, size, squeeze
+from graphdiff.ops.shuffling import random_shuffle
 from graphdiff.ops.slicing import strided_slice
+from graphdiff.ops.solving import (
+    cholesky,
+    cholesky_solve,
+    matrix_determinant,
+    matrix_inverse,
+    matrix_solve,
+    matrix_triangular_solve,
+)
 from graphdiff.ops.sorting import argsort, searchsorted, sort
 from graphdiff.ops.spacing import linspace
 from graphdiff.ops.spacing import linspace as lin_space
+from graphdiff.ops.spectra import qr, self_adjoint_eig, self_adjoint_eigvals, svd
 from graphdiff.ops.state import group, no_op, placeholder, placeholder_with_default
 from graphdiff.ops.state import tuple_ as tuple
 from graphdiff.ops.state_updates import (

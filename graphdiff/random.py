@@ -11,12 +11,14 @@ from graphdiff.ops.random import (
 )
 from graphdiff.ops.random import random_normal as normal
 from graphdiff.ops.random import random_uniform as uniform
+from graphdiff.ops.shuffling import random_shuffle as shuffle
 
 __all__ = [
     "categorical",
     "multinomial",
     "normal",
     "set_random_seed",
+    "shuffle",
     "stateless_normal",
     "stateless_truncated_normal",
     "stateless_uniform",

@@ -1,0 +1,226 @@
+"""Linear systems, inverses, determinants and Cholesky factors. Each is a host step on NumPy's LAPACK."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from graphdiff.graph import (
+    HostOp,
+    Operation,
+    RegisterGradient,
+    Tensor,
+    TensorSpec,
+    apply_op,
+    broadcast_dims,
+    convert_matching,
+    create_op,
+    merge_dims,
+    name_scope,
+    register_op,
+)
+from graphdiff.ops import matrices
+from graphdiff.ops.broadcasting import sum_like
+from graphdiff.ops.casts import conj, imag, make_complex, real
+from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.diagonals import matrix_diag_part, matrix_dims, matrix_set_diag
+from graphdiff.ops.matmul import matmul
+from graphdiff.ops.powers import log
+from graphdiff.ops.reductions import reduce_sum
+
+_SUBSTITUTION_BLOCK = 64
+"""Larger triangular systems are halved, so that most of the work is in matrix products."""
+
+
+class OnSquares(HostOp):
+    """An op on a batch of square matrices."""
+
+    def square_dims(self, x: TensorSpec) -> tuple[Any, Any]:
+        """The batch shape, and the size of each matrix."""
+        self.require_kind(x, "fc")
+        batch, rows, columns = matrix_dims(x)
+        if rows != columns and None not in (rows, columns):
+            raise ValueError(f"the matrices must be square, not {rows} by {columns}")
+        return batch, columns if rows is None else rows
+
+    def infer(self, x: TensorSpec) -> Any:
+        batch, size = self.square_dims(x)
+        return TensorSpec(x.dtype, None if batch is None else (*batch, size, size))
+
+
+def _adjoint_if(wanted: bool, x: np.ndarray) -> np.ndarray:
+    return x.mT.conj() if wanted else x
+
+
+@register_op("Cholesky")
+class Cholesky(OnSquares):
+    """The lower triangular `L` with `L L^H = A`, from the lower triangle of a positive definite `A`."""
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        return np.linalg.cholesky(x)
+
+
+@register_op("MatrixInverse")
+class MatrixInverse(OnSquares):
+    """The inverse of each matrix, or of its adjoint."""
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        return np.linalg.inv(_adjoint_if(self.adjoint, x))
+
+
+@register_op("MatrixDeterminant")
+class MatrixDeterminant(OnSquares):
+    """The determinant of each matrix."""
+
+    def infer(self, x: TensorSpec) -> TensorSpec:
+        return TensorSpec(x.dtype, self.square_dims(x)[0])
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        return np.linalg.det(x)
+
+
+@register_op("LogMatrixDeterminant")
+class LogMatrixDeterminant(OnSquares):
+    """The sign of each determinant, and the logarithm of its magnitude."""
+
+    def infer(self, x: TensorSpec) -> list[TensorSpec]:
+        return [TensorSpec(x.dtype, self.square_dims(x)[0])] * 2
+
+    def compute(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return np.linalg.slogdet(x)
+
+
+@register_op("MatrixSolve")
+class MatrixSolve(OnSquares):
+    """The `X` with `A X = B`, or with the adjoint of `A`."""
+
+    input_names = ("matrix", "rhs")
+    combine_batches = staticmethod(merge_dims)
+
+    def infer(self, a: TensorSpec, b: TensorSpec) -> TensorSpec:  # type: ignore[override]
+        self.require_same_dtype(a, b)
+        (batch, size), (other_batch, rows, columns) = self.square_dims(a), matrix_dims(b)
+        if size != rows and None not in (size, rows):
+            raise ValueError(f"the matrix has {size} rows, but the right side has {rows}")
+        batch = self.combine_batches(batch, other_batch)
+        return TensorSpec(a.dtype, None if batch is None else (*batch, rows if size is None else size, columns))
+
+    def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(_adjoint_if(self.adjoint, a), b)
+
+
+@register_op("MatrixTriangularSolve")
+class MatrixTriangularSolve(MatrixSolve):
+    """Like MatrixSolve, but it reads only the lower or the upper triangle of `A`, and batches broadcast."""
+
+    combine_batches = staticmethod(broadcast_dims)
+
+    def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+        a = _adjoint_if(self.adjoint, a)
+        if self.lower == self.adjoint:
+            return _back_substituted(a, b)
+        return _back_substituted(a[..., ::-1, ::-1].copy(), b[..., ::-1, :])[..., ::-1, :]
+
+
+def _back_substituted(upper: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """NumPy has no triangular solver, but its LU factorisation leaves an upper triangle as it is."""
+    if upper.shape[-1] <= _SUBSTITUTION_BLOCK:
+        return np.linalg.solve(np.triu(upper), b)
+    half = upper.shape[-1] // 2
+    tail = _back_substituted(upper[..., half:, half:], b[..., half:, :])
+    head = _back_substituted(upper[..., :half, :half], b[..., :half, :] - upper[..., :half, half:] @ tail)
+    return np.concatenate([head, tail], -2)
+
+
+class SignAndLog(NamedTuple):
+    sign: Tensor
+    log_abs_determinant: Tensor
+
+
+def cholesky(input: Any, name: str | None = None) -> Tensor:
+    """The lower triangular `L` with `L @ adjoint(L) == input`. A run fails unless that is positive definite."""
+    return apply_op("Cholesky", [input], name)
+
+
+def matrix_inverse(input: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
+    """The inverse of each matrix, or of its adjoint. A run fails if one is singular."""
+    return apply_op("MatrixInverse", [input], name, adjoint=bool(adjoint))
+
+
+def matrix_determinant(input: Any, name: str | None = None) -> Tensor:
+    """The determinant of each matrix. Its gradient needs the inverse."""
+    return apply_op("MatrixDeterminant", [input], name)
+
+
+def slogdet(input: Any, name: str | None = None) -> SignAndLog:
+    """The sign of each determinant, and the logarithm of its magnitude."""
+    return SignAndLog(*create_op("LogMatrixDeterminant", [input], name).outputs)
+
+
+def logdet(matrix: Any, name: str | None = None) -> Tensor:
+    """The logarithm of the determinant of each positive definite matrix."""
+    with name_scope(name, "logdet", [matrix]):
+        return 2 * reduce_sum(log(real(matrix_diag_part(cholesky(matrix)))), -1)
+
+
+def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
+    """The `x` with `matrix @ x == rhs`, or with the matrix's adjoint. A run fails if a matrix is singular."""
+    return apply_op("MatrixSolve", convert_matching(matrix, rhs), name, adjoint=bool(adjoint))
+
+
+def matrix_triangular_solve(
+    matrix: Any, rhs: Any, lower: bool = True, adjoint: bool = False, name: str | None = None
+) -> Tensor:
+    """`matrix_solve` with the lower or the upper triangle of `matrix`. Batch axes broadcast."""
+    inputs = convert_matching(matrix, rhs)
+    return apply_op("MatrixTriangularSolve", inputs, name, lower=bool(lower), adjoint=bool(adjoint))
+
+
+def cholesky_solve(chol: Any, rhs: Any, name: str | None = None) -> Tensor:
+    """The `x` with `a @ x == rhs`, given `cholesky(a)`."""
+    with name_scope(name, "cholesky_solve", [chol, rhs]):
+        chol, rhs = convert_matching(chol, rhs)
+        return matrix_triangular_solve(chol, matrix_triangular_solve(chol, rhs), adjoint=True)
+
+
+def lower_half(x: Tensor) -> Tensor:
+    """The lower triangles, with half of the diagonal."""
+    return matrix_set_diag(matrices.matrix_band_part(x, -1, 0), 0.5 * matrix_diag_part(x))
+
+
+@RegisterGradient("Cholesky")
+def _CholeskyGrad(op: Operation, grad: Tensor) -> Tensor:
+    factor = op.outputs[0]
+    left = matrix_triangular_solve(factor, lower_half(matmul(factor, grad, adjoint_a=True)), adjoint=True)
+    both = matrix_triangular_solve(factor, matrices.adjoint(left), adjoint=True)
+    return 0.5 * (both + matrices.adjoint(both))
+
+
+@RegisterGradient("MatrixInverse")
+def _MatrixInverseGrad(op: Operation, grad: Tensor) -> Tensor:
+    inverse, flipped = op.outputs[0], op.attrs["adjoint"]
+    return -matmul(inverse, matmul(grad, inverse, adjoint_a=flipped, adjoint_b=not flipped), adjoint_a=not flipped)
+
+
+@RegisterGradient("MatrixDeterminant")
+def _MatrixDeterminantGrad(op: Operation, grad: Tensor) -> Tensor:
+    return (grad * conj(op.outputs[0]))[..., None, None] * matrix_inverse(op.inputs[0], adjoint=True)
+
+
+@RegisterGradient("LogMatrixDeterminant")
+def _LogMatrixDeterminantGrad(op: Operation, for_sign: Tensor, grad: Tensor) -> Tensor:
+    if grad.dtype.is_complex:
+        grad = make_complex(real(grad), imag(for_sign * conj(op.outputs[0])))
+    return grad[..., None, None] * matrix_inverse(op.inputs[0], adjoint=True)
+
+
+@RegisterGradient("MatrixSolve")
+@RegisterGradient("MatrixTriangularSolve")
+def _MatrixSolveGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    (a, b), x, flipped = op.inputs, op.outputs[0], op.attrs["adjoint"]
+    for_b = apply_op(op.type, [a, grad], **op.attrs | {"adjoint": not flipped})
+    if not needs_gradient(a):
+        return [None, sum_like(for_b, b)]
+    for_a = -(matmul(x, for_b, adjoint_b=True) if flipped else matmul(for_b, x, adjoint_b=True))
+    if "lower" in op.attrs:
+        for_a = matrices.matrix_band_part(for_a, *((-1, 0) if op.attrs["lower"] else (0, -1)))
+    return [sum_like(for_a, a), sum_like(for_b, b)]
