@@ -90,7 +90,7 @@ register_partials(
 def _sign(x: ir.Value) -> ir.Value:
     if x.dtype.kind == "u":
         return ir.minimum(x, 1)
-    return ir.select(x > 0, 1, ir.select(x < 0, -1, x))
+    return ir.select(x > 0, 1, ir.select(x < 0, -1, abs(x)))
 
 
 define_elementwise("Sign", "iuf", _sign, "-1, 0 or 1, or NaN.")

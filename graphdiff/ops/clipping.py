@@ -6,7 +6,7 @@ from typing import Any
 from graphdiff.graph import IndexedSlices, Tensor, convert_to_tensor, name_scope
 from graphdiff.ops.arithmetic import maximum, minimum, multiply
 from graphdiff.ops.casts import cast
-from graphdiff.ops.logic import where_v2
+from graphdiff.ops.logic import equal, is_inf, where_v2
 from graphdiff.ops.norms import global_norm, squared_norm
 from graphdiff.ops.powers import sqrt
 
@@ -32,7 +32,7 @@ def _limit(clip_norm: Any, like: Tensor) -> Tensor:
 
 def _shrinkage(length: Tensor, limit: Tensor) -> Tensor:
     """min(limit / length, 1), and NaN for a NaN length. A limit of 0 or infinity gives no NaN, in gradients either."""
-    within = length <= limit
+    within = (length < limit) | equal(length, 0) | is_inf(limit)
     return where_v2(within, 1, limit) / where_v2(within, 1, length)
 
 

@@ -89,8 +89,8 @@ def _polygamma(n: ir.Value, x: ir.Value) -> ir.Value:
     n, x = ir.cast(n, np.float64), ir.cast(x, np.float64)
     sign = ir.select(ir.equal(ir.remainder(n, 2), 0), ir.constant(-1.0), 1)
     # For a negative x, the terms of the zeta sum that come before it turns positive are a difference of two more sums.
-    fraction = x - ir.floor(x)
-    starts = [ir.reshape(q, (*x.shape, 1)) for q in (ir.select(x < 0, fraction, x), 1 - fraction, 1 + abs(x))]
+    below = ir.floor(x)
+    starts = [ir.reshape(q, (*x.shape, 1)) for q in (ir.select(x < 0, x - below, x), below + 1 - x, 1 + abs(x))]
     zetas = _hurwitz_zeta(ir.reshape(n + 1, (*n.shape, 1)), ir.concat(starts, -1))
     onward, mirrored, beyond = (
         ir.reshape(ir.slice_axis(zetas, -1, slice(i, i + 1)), zetas.shape[:-1]) for i in range(3)

@@ -25,6 +25,7 @@ from graphdiff.ops.identity import identity
 from graphdiff.ops.powers import rsqrt, sqrt
 from graphdiff.ops.reductions import Reduction, reduce, reduce_max, reduce_sum, spread
 from graphdiff.ops.shapes import expand_dims
+from graphdiff.ops.spectra import svd
 from graphdiff.ops.transposing import transpose
 
 

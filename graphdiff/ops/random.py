@@ -113,20 +113,19 @@ class _SeededBits:
         return ir.reshape(ir.random_bits(self._key, places), shape)
 
 
-for _type, _stateless_type, _distribution in [
-    ("RandomUniform", "StatelessRandomUniform", _uniform),
-    ("RandomUniformInt", "StatelessRandomUniformInt", None),
-    ("RandomStandardNormal", "StatelessRandomNormal", _normal),
-    ("TruncatedNormal", "StatelessTruncatedNormal", _truncated_normal),
+for _type, _stateless_type, _distribution, _kinds, _values in [
+    ("RandomUniform", "StatelessRandomUniform", _uniform, "f", "Uniform values in [0, 1)"),
+    ("RandomUniformInt", "StatelessRandomUniformInt", None, "iu", "Uniform integers between two bounds"),
+    (None, "StatelessRandomUniformFullInt", lambda draw, _: draw(), "iu", "Uniform integers of any size"),
+    ("RandomStandardNormal", "StatelessRandomNormal", _normal, "f", "Standard normal values"),
+    ("TruncatedNormal", "StatelessTruncatedNormal", _truncated_normal, "f", "Standard normal values in [-2, 2]"),
 ]:
-    _members = {"distribution": _distribution, "kinds": "f" if _distribution else "iu"}
-    register_op(_type, **_members)(Sample)
-    register_op(_stateless_type, is_random=False, **_members)(Sample)
-    NotDifferentiable(_type)
+    _members = {"distribution": _distribution, "kinds": _kinds}
+    if _type:
+        register_op(_type, __doc__=f"{_values}, new in each run.", **_members)(Sample)
+        NotDifferentiable(_type)
+    register_op(_stateless_type, is_random=False, __doc__=f"{_values}, fixed by a seed.", **_members)(Sample)
     NotDifferentiable(_stateless_type)
-
-register_op("StatelessRandomUniformFullInt", is_random=False, distribution=lambda draw, _: draw(), kinds="iu")(Sample)
-NotDifferentiable("StatelessRandomUniformFullInt")
 
 
 @register_op("Multinomial")

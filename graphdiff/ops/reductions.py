@@ -54,12 +54,12 @@ class OverAxes(Op):
         return tuple(1 if axis in chosen else n for axis, n in enumerate(shape) if self.keep_dims or axis not in chosen)
 
 
-@register_op("Sum", combiner="add", kinds="iufc")
-@register_op("Prod", combiner="mul", kinds="iufc")
-@register_op("Max", combiner="max", kinds="iuf")
-@register_op("Min", combiner="min", kinds="iuf")
-@register_op("Any", combiner="max", kinds="b")
-@register_op("All", combiner="min", kinds="b")
+@register_op("Sum", combiner="add", kinds="iufc", __doc__="The sum along some axes.")
+@register_op("Prod", combiner="mul", kinds="iufc", __doc__="The product along some axes.")
+@register_op("Max", combiner="max", kinds="iuf", __doc__="The largest element along some axes.")
+@register_op("Min", combiner="min", kinds="iuf", __doc__="The smallest element along some axes.")
+@register_op("Any", combiner="max", kinds="b", __doc__="Whether any element holds along some axes.")
+@register_op("All", combiner="min", kinds="b", __doc__="Whether every element holds along some axes.")
 class Reduction(OverAxes):
     """The elements along some axes, combined."""
 
@@ -146,7 +146,7 @@ class UngroupAxes(Op):
 
 def reduce(op_type: str, tensor: Any, axis: Any, keepdims: Any, name: str | None) -> Tensor:
     """A reduction op over `axis`, or over every axis if that is `None`."""
-    x = convert_to_tensor(tensor)
+    x = convert_to_tensor(tensor, preferred_dtype=dtypes.bool if op_type in ("Any", "All") else None)
     axes = axis
     if axis is None:
         axes = arange(rank(x)) if x.spec.shape is None else range(x.spec.rank)

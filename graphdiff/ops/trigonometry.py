@@ -89,7 +89,9 @@ def _complex_acosh(z: ir.Value) -> ir.Value:
 
 
 def _complex_atanh(z: ir.Value) -> ir.Value:
-    return 0.5 * (log_of_one_plus(z) - log_of_one_plus(-z))
+    # Halving each part keeps an infinite one from making the other NaN.
+    doubled = log_of_one_plus(z) - log_of_one_plus(-z)
+    return ir.make_complex(0.5 * ir.real(doubled), 0.5 * ir.imag(doubled))
 
 
 def _analytic(

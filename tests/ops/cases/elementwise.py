@@ -66,6 +66,13 @@ ACTIVATIONS = [
     ("softsign", lambda x: x / (1 + np.abs(x))),
     ("silu", lambda x: x * scipy.special.expit(x)),
 ]
+SPECIAL = [
+    ("erf", scipy.special.erf, X),
+    ("erfc", scipy.special.erfc, X),
+    ("erfinv", scipy.special.erfinv, INSIDE),
+    ("ndtri", scipy.special.ndtri, 0.5 + INSIDE / 2),
+]
+OFF_POLES = np.array([-2.4, -0.6, 0.7, 1.3, 3.1, 12.5])
 
 
 @tf.custom_gradient
@@ -83,6 +90,28 @@ CASES = [
     *(Case(f"complex_{name}", getattr(tf.math, name), Z, W[0], expect=expect, order=2) for name, expect in BINARY),
     *(Case(expect.__name__, function, 2 * X, Y[0], expect=expect) for function, expect in REAL_BINARY),
     *(Case(name, getattr(tf.nn, name), 4 * X, expect=expect, unknown_batch=True) for name, expect in ACTIVATIONS),
+    *(Case(name, getattr(tf.math, name), x, expect=expect) for name, expect, x in SPECIAL),
+    Case(
+        "gamma_functions",
+        lambda x: [tf.lgamma(x), tf.digamma(x)],
+        OFF_POLES,
+        expect=lambda x: [scipy.special.gammaln(x), scipy.special.digamma(x)],
+    ),
+    Case(
+        "polygamma",
+        lambda x: tf.polygamma(np.float64([[0], [1], [2]]), x),
+        1 + POSITIVE,
+        expect=lambda x: scipy.special.polygamma([[0], [1], [2]], x),
+    ),
+    Case(
+        "clip_by_value",
+        lambda x, low: tf.clip_by_value(x, low, 1),
+        X,
+        -POSITIVE[0],
+        expect=lambda x, low: np.clip(x, low, 1),
+        unknown_batch=True,
+    ),
+    Case("modulus", tf.abs, W, expect=np.abs),
     Case("log_sigmoid", tf.log_sigmoid, X, expect=scipy.special.log_expit),
     Case("add_n", lambda x, y: tf.add_n([x, x * y, y]), X, Y, expect=lambda x, y: x + x * y + y),
     Case("polyval", lambda x, y: tf.math.polyval([0.5, y, -1], x), X, Y, expect=lambda x, y: 0.5 * x * x + y * x - 1),

@@ -13,6 +13,18 @@ def over_axes(reduce):
     return lambda x: [reduce(x), reduce(x, (0, 2)), reduce(x, -2, keepdims=True)]
 
 
+def of_rows(*reductions):
+    return lambda x: [reduce(x, axis=1) for reduce in reductions]
+
+
+def norms(norm):
+    return lambda x: [norm(x), norm(x, 3, -1), norm(x, np.inf, 0, True), norm(x, 1, (0, 1))]
+
+
+def row_lengths(x):
+    return np.linalg.norm(x, axis=1, keepdims=True)
+
+
 def scans(function):
     return lambda x: [function(x, 1), function(x, -1, exclusive=True, reverse=True)]
 
@@ -35,6 +47,26 @@ CASES = [
     ),
     Case("prod_with_zeros", lambda x: tf.reduce_prod(x, 1), WITH_ZEROS, expect=lambda x: x.prod(1)),
     Case("complex_prod", lambda z: tf.reduce_prod(z, 0), Z, expect=lambda z: z.prod(0), order=2),
+    Case(
+        "statistics",
+        of_rows(tf.math.reduce_variance, tf.math.reduce_std, tf.reduce_logsumexp),
+        A,
+        expect=of_rows(np.var, np.std, scipy.special.logsumexp),
+        unknown_batch=True,
+    ),
+    Case("norms", norms(tf.norm), A, expect=norms(np.linalg.norm)),
+    Case("complex_norm", lambda z: tf.norm(z, axis=0), Z, expect=lambda z: np.linalg.norm(z, axis=0), order=2),
+    Case("l2_normalize", lambda x: tf.math.l2_normalize(x, 1), A, expect=lambda x: x / row_lengths(x)),
+    Case(
+        "clip_norms",
+        lambda x, limit: [tf.clip_by_norm(x, limit, [1]), *tf.clip_by_global_norm([x, x[0]], limit)[0]],
+        A,
+        1.0,
+        expect=lambda x, limit: [
+            x * np.minimum(limit / row_lengths(x), 1),
+            *(t * limit / np.linalg.norm([*x, x[0]]) for t in (x, x[0])),
+        ],
+    ),
     Case("cumsum", scans(tf.cumsum), A, expect=numpy_scans(np.cumsum, 0)),
     Case("cumprod_with_zeros", scans(tf.cumprod), WITH_ZEROS, expect=numpy_scans(np.cumprod, 1)),
     Case("complex_cumprod", scans(tf.cumprod), Z[:, :3], expect=numpy_scans(np.cumprod, 1), order=2),
@@ -49,6 +81,13 @@ CASES = [
         IDS,
         expect=lambda x, ids: [by_segment(np.sum, 4)(x, ids), by_segment(np.mean, 4)(x, ids)],
         unknown_batch=True,
+    ),
+    Case(
+        "unsorted_segment_extremes",
+        lambda x, ids: [tf.unsorted_segment_max(x, ids, 2), tf.unsorted_segment_min(x, ids, 2)],
+        A,
+        IDS // 2,
+        expect=lambda x, ids: [by_segment(np.max, 2)(x, ids), by_segment(np.min, 2)(x, ids)],
     ),
     Case(
         "bincount",
