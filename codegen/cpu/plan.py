@@ -9,7 +9,7 @@ import numpy as np
 from codegen.cpu import jit
 from codegen.cpu.host import Host
 from codegen.cpu.memory import SharedArena, address_of
-from codegen.cpu.runtime.layout import Plan, Step
+from codegen.cpu.runtime.layout import CURSOR_STRIDE, Plan, Step
 from codegen.cpu.runtime.pool import pool_address
 from codegen.cpu.runtime.runner import runner
 from codegen.cpu.task import ALIGNMENT, Address, Routine, Task
@@ -101,6 +101,7 @@ class LinkedPlan:
             Plan.VERDICTS: addresses[work.verdicts] if work.verdicts else 0,
             Plan.VERDICT_COUNT: work.verdicts.size if work.verdicts else 0,
             Plan.INTERRUPTIBLE: any(task.parallel for task in work.tasks),
+            Plan.CURSORS: self._keep([0] * threads * CURSOR_STRIDE),
         }
         self.run = runner(self._keep([header[name] for name in Plan]), host)
 

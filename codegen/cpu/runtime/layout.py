@@ -19,6 +19,11 @@ class Plan(IntEnum):
     VERDICTS = 9
     VERDICT_COUNT = 10
     INTERRUPTIBLE = 11
+    CURSORS = 12
+    """For each thread's share of the present step, the next chunk. They are `CURSOR_STRIDE` fields apart."""
+
+
+CURSOR_STRIDE = 16
 
 
 class Step(IntEnum):
@@ -39,7 +44,10 @@ class Pool(IntEnum):
     GATE = 16
     """The free seats at the present job in the high half, and the workers inside it in the low half."""
     STEP = 17
-    NEXT_CHUNK = 32
+    PLAN = 18
+    CLOSING = 19
+    """Tells workers to start no more chunks."""
+    NUMBERED_WORKERS = 32
     SLEEPERS = 48
     MUTEX = 64
     CONDITION = 80

@@ -2,6 +2,9 @@
 
 A caller opens a job with some seats, and takes chunks from it like any worker. It then closes the job, and waits only
 for the workers that are inside: one that is asleep, or has lost its core to another process, delays nobody.
+
+Each thread starts on its own share of the chunks, so that from kernel to kernel the same rows stay in the same core's
+caches. Then it helps with the others' shares.
 """
 
 import ctypes
@@ -11,7 +14,7 @@ from collections.abc import Callable
 from functools import cache
 
 from codegen.cpu.host import Host
-from codegen.cpu.runtime.layout import Plan, Pool, Step
+from codegen.cpu.runtime.layout import CURSOR_STRIDE, Plan, Pool, Step
 from codegen.cpu.runtime.system import (
     NEVER,
     atomic,
@@ -62,51 +65,68 @@ def _create_pool() -> int:
 
 
 def define_run_step(module: Module, host: Host) -> str:
-    """`run_step(plan, step, chunk, deadline)` runs a step from `chunk` on, and returns the first chunk not done.
+    """`run_step(plan, step, has_begun, deadline)` runs a step, or the rest of the one that a deadline cut short.
 
     It starts no more chunks once it has seen the deadline pass. When it returns, no thread is working on the plan.
     """
     take_chunks = _define_take_chunks(module)
     share = _define_share(module, host, take_chunks, _define_worker(module, host, take_chunks))
-    function = Function(module, [_RECORD, _RECORD, I64, I64], I64)
-    plan, step, first, deadline = function.parameters
-    counter = stack_slots(function, 1)
-    pool, scratch, chunks = (
-        plan.load_pointer(Plan.POOL, I64),
-        plan.load_pointer(Plan.SCRATCH),
-        read_field(step, Step.CHUNKS),
-    )
+    function = Function(module, [_RECORD, _RECORD, I64, I64])
+    plan, step, has_begun, deadline = function.parameters
+    pool, scratch = plan.load_pointer(Plan.POOL, I64), plan.load_pointer(Plan.SCRATCH)
     with function.if_(read_field(step, Step.PARALLEL) == 0):
-        with function.loop(first, chunks) as loop:
+        with function.loop(0, read_field(step, Step.CHUNKS)) as loop:
             _call_task(step, loop.index, scratch)
-        function.ret(chunks)
+        function.ret()
 
-    seats = function.minimum(read_field(plan, Plan.THREADS), chunks - first) - 1
-    with function.if_(seats > 0), function.if_(atomic("xchg", pool + Pool.BUSY, 1) == 0):
-        reached = function.call(share, [pool, step, first, seats, scratch, deadline], I64)
+    shares = _Shares(plan, step)
+    with function.if_(has_begun == 0), function.loop(0, shares.count) as loop:
+        shares.cursor(loop.index).store(shares.start(loop.index))
+    with function.if_(shares.count > 1), function.if_(atomic("xchg", pool + Pool.BUSY, 1) == 0):
+        function.call(share, [pool, plan, step, shares.count - 1, scratch, deadline])
         atomic("xchg", pool + Pool.BUSY, 0)
-        function.ret(function.minimum(reached, chunks))
-    counter.store(first)
-    function.call(take_chunks, [step, counter, scratch, deadline])
-    function.ret(function.minimum(counter.load(), chunks))
+        function.ret()
+    function.call(take_chunks, [plan, step, function.constant(0), scratch, deadline])
     return function.export("run_step", "internal")
 
 
+class _Shares:
+    """A step's chunks, as a range for each thread."""
+
+    def __init__(self, plan: Pointer, step: Pointer) -> None:
+        self._chunks, self._cursors = read_field(step, Step.CHUNKS), plan.load_pointer(Plan.CURSORS, I64)
+        self.count = plan.function.minimum(read_field(plan, Plan.THREADS), self._chunks)
+
+    def start(self, share: Register) -> Register:
+        return share * self._chunks // self.count
+
+    def cursor(self, share: Register) -> Pointer:
+        return self._cursors + share * CURSOR_STRIDE
+
+
 def _define_take_chunks(module: Module) -> str:
-    function = Function(module, [_RECORD, _RECORD, PointerTo(), I64])
-    step, counter, scratch, deadline = function.parameters
-    with function.while_() as loop:
-        chunk = atomic("add", counter, 1)
-        loop.exit_unless(chunk < read_field(step, Step.CHUNKS))
-        _call_task(step, chunk, scratch)
-        with function.if_(deadline != NEVER):
-            loop.exit_unless(now(function) < deadline)
+    """`take_chunks(plan, step, thread, scratch, deadline)`. The caller is thread 0."""
+    function = Function(module, [_RECORD, _RECORD, I64, PointerTo(), I64])
+    plan, step, thread, scratch, deadline = function.parameters
+    shares, closing = _Shares(plan, step), plan.load_pointer(Plan.POOL, I64) + Pool.CLOSING
+    with function.loop(thread, thread + shares.count) as turn:
+        share = turn.index % shares.count
+        cursor, end = shares.cursor(share), shares.start(share + 1)
+        with function.while_() as loop:
+            loop.exit_unless(atomic_load(cursor) < end)
+            chunk = atomic("add", cursor, 1)
+            loop.exit_unless(chunk < end)
+            _call_task(step, chunk, scratch)
+            with function.if_(thread != 0), function.if_(atomic_load(closing) != 0):
+                function.ret()
+            with function.if_(deadline != NEVER), function.if_(now(function) >= deadline):
+                function.ret()
     return function.export("take_chunks", "internal")
 
 
 def _define_share(module: Module, host: Host, take_chunks: str, worker: str) -> str:
-    function = Function(module, [_RECORD, _RECORD, I64, I64, PointerTo(), I64], I64)
-    pool, step, first, seats, scratch, deadline = function.parameters
+    function = Function(module, [_RECORD, _RECORD, _RECORD, I64, PointerTo(), I64])
+    pool, plan, step, seats, scratch, deadline = function.parameters
     thread = stack_slots(function, 1)
     with function.while_() as hiring:
         workers = read_field(pool, Pool.WORKERS)
@@ -116,7 +136,8 @@ def _define_share(module: Module, host: Host, take_chunks: str, worker: str) -> 
         (pool + Pool.WORKERS).store(workers + 1)
 
     pool.store_pointer(Pool.STEP, step)
-    (pool + Pool.NEXT_CHUNK).store(first)
+    pool.store_pointer(Pool.PLAN, plan)
+    (pool + Pool.CLOSING).store(function.constant(0))
     atomic("add", pool + Pool.GATE, seats * _SEAT)
     sleepers = atomic_load(pool + Pool.SLEEPERS)
     lacking = function.minimum(seats - (read_field(pool, Pool.WORKERS) - sleepers), sleepers)
@@ -127,11 +148,10 @@ def _define_share(module: Module, host: Host, take_chunks: str, worker: str) -> 
         with function.loop(0, lacking):
             function.call("pthread_cond_signal", [pool + Pool.CONDITION], I32)
 
-    function.call(take_chunks, [step, pool + Pool.NEXT_CHUNK, scratch, deadline])
-    reached = atomic("xchg", pool + Pool.NEXT_CHUNK, read_field(step, Step.CHUNKS))
+    function.call(take_chunks, [plan, step, function.constant(0), scratch, deadline])
+    atomic("xchg", pool + Pool.CLOSING, 1)
     atomic("and", pool + Pool.GATE, _SEAT - 1)
     _spin_while(function, host, lambda: atomic_load(pool + Pool.GATE) != 0)
-    function.ret(reached)
     return function.export("share", "internal")
 
 
@@ -142,6 +162,7 @@ def _define_worker(module: Module, host: Host, take_chunks: str) -> str:
     scratch, capacity = (fields := stack_slots(function, 2)), fields + 1
     fields.store(function.constant(0, I64, 2))
     flush_denormals(function, host)
+    thread = atomic("add", pool + Pool.NUMBERED_WORKERS, 1) + 1
     with function.while_():
         with function.if_(function.call(take_seat, [pool], BOOL)):
             step = pool.load_pointer(Pool.STEP, I64)
@@ -153,7 +174,8 @@ def _define_worker(module: Module, host: Host, take_chunks: str) -> str:
                     capacity.store(needed)
             # A worker that could not get its scratch leaves the chunks to the others.
             with function.if_(needed <= capacity.load()):
-                function.call(take_chunks, [step, pool + Pool.NEXT_CHUNK, scratch.load_pointer(), needed.like(NEVER)])
+                plan = pool.load_pointer(Pool.PLAN, I64)
+                function.call(take_chunks, [plan, step, thread, scratch.load_pointer(), needed.like(NEVER)])
             atomic("sub", pool + Pool.GATE, 1)
         with function.else_():
             function.call("pthread_mutex_lock", [pool + Pool.MUTEX], I32)

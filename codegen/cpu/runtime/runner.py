@@ -140,16 +140,16 @@ def _define_run(module: Module, host: Host) -> str:
 
 
 def _define_advance(module: Module, run_step: str) -> str:
-    """Goes on from the step and chunk in `progress`. Returns whether it reached the commit before the deadline."""
+    """`progress` holds a step, and whether it has begun. Returns whether the run reached the commit in time."""
     function = Function(module, [_RECORD, _RECORD, I64], BOOL)
     plan, progress, deadline = function.parameters
     with function.loop(progress.load(), read_field(plan, Plan.FIRST_COMMIT), carried=[read_field(progress, 1)]) as loop:
         step = _step(plan, loop.index)
-        reached = function.call(run_step, [plan, step, *loop.carried, deadline], I64)
+        function.call(run_step, [plan, step, *loop.carried, deadline])
         timed = (deadline != NEVER) & (read_field(step, Step.PARALLEL) != 0)
         with function.if_(timed), function.if_(now(function) >= deadline):
             progress.store(loop.index)
-            (progress + 1).store(reached)
+            (progress + 1).store(function.constant(1))
             function.ret(function.constant(False, BOOL))
         loop.next = [function.constant(0)]
     function.ret(function.constant(True, BOOL))
@@ -164,7 +164,7 @@ def _define_conclude(module: Module, run_step: str) -> str:
     with function.loop(0, read_field(plan, Plan.VERDICT_COUNT)) as loop, function.if_(~(verdicts + loop.index).load()):
         function.ret(loop.index + 1)
     with function.loop(read_field(plan, Plan.FIRST_COMMIT), read_field(plan, Plan.STEP_COUNT)) as loop:
-        function.call(run_step, [plan, _step(plan, loop.index), function.constant(0), function.constant(NEVER)], I64)
+        function.call(run_step, [plan, _step(plan, loop.index), function.constant(0), function.constant(NEVER)])
     function.ret(function.constant(Status.DONE))
     return function.export("conclude", "internal")
 
