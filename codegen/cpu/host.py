@@ -37,6 +37,8 @@ class Host:
     l1_bytes: int = 32 << 10
     l2_bytes: int = 512 << 10
     l3_bytes: int = 8 << 20
+    cores: int = os.cpu_count() or 1
+    """Of the whole machine, so that work is cut the same way whichever of them a process may use."""
 
     def lanes(self, dtype: np.dtype) -> int:
         return self.vector_bytes // dtype.itemsize

@@ -17,6 +17,8 @@ class Tuning:
 
     widest_row_product: int = 160
     """A product whose weights are more than this squared is a whole-batch kernel. With 0, every product is."""
+    widest_product_of_few_rows: int = 1 << 30
+    """Beyond this width, a product joins a region only if its batch has twice as many rows as that."""
     widest_tile: int = 1024
     """A value with more features than this stays outside regions."""
     row_regions_without_products: bool = False

@@ -9,9 +9,10 @@ from codegen.cpu import jit
 from codegen.cpu.host import named_host
 from codegen.cpu.products.blocks import tallest_block
 from codegen.cpu.products.microkernels import inner_products, outer_products
+from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.products import multiply
 from codegen.cpu.rows.steps import Tiling
-from codegen.cpu.rows.sums import Accumulator, sum_calls
+from codegen.cpu.rows.sums import sum_calls
 from codegen.kernels import Access, Affine, Buffer, RowProduct, RowSum, Span, Tile
 
 F32 = np.dtype("float32")
@@ -45,12 +46,13 @@ def test_products(processor):
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)
-@pytest.mark.parametrize(("width", "vectors", "by_lane"), [(20, 4, True), (50, 2, True), (128, 2, False)])
-def test_row_steps(processor, width, vectors, by_lane):
+@pytest.mark.parametrize(("width", "rows", "copies"), [(20, 64, 16), (50, 32, 4), (128, 64, 1)])
+def test_row_steps(processor, width, rows, copies):
     host = named_host(processor)
-    tiling = Tiling(host, vectors * host.lanes(F32))
+    lanes = host.lanes(F32)
+    tiling, accumulator = Tiling(host, rows, rows // lanes), Accumulator(F32, width, width, lanes, min(copies, lanes))
     x, y, weights = Span(Tile(F32, width)), Span(Tile(F32, width)), Buffer("state", F32, width * width)
     product = RowProduct(x, width, Access(weights, Affine(0, (width, 1))))
     assert_no_spills(multiply(tiling, product, width, y).routine, host)
-    calls = sum_calls(tiling, RowSum(width, width, ((x, y),), weights), Accumulator(F32, width, width, by_lane))
+    calls = sum_calls(tiling, RowSum(width, width, ((x, y),), weights), accumulator)
     assert_no_spills(calls[-1].routine, host)

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from codegen.cpu.executable import run_tasks
-from codegen.cpu.rows import emit_region
+from codegen.cpu.rows import emit_region, layout
+from codegen.cpu.rows.chunks import MOST_CHUNKS, cut_chunks
 from codegen.cpu.task import Routine
 from codegen.kernels import (
     Access,
@@ -107,8 +108,29 @@ def test_neither_routines_nor_memory_depend_on_a_large_batch():
         memory = {word.buffer for word in words if hasattr(word, "buffer") and word.buffer.kind == "temporary"}
         return {word for word in words if isinstance(word, Routine)}, tasks[0].scratch_bytes, [x.size for x in memory]
 
-    assert needs(100_001) == needs(10**9)
-    assert needs(9)[0] == needs(10**9)[0]
+    assert needs(100)[:2] == needs(100_001)[:2] == needs(10**9)[:2]
+    assert sum(needs(10**9)[2]) < 200_000
+
+
+@pytest.mark.parametrize("cores", [1, 2, 6, 64, 500])
+def test_chunks_cover_every_tile_and_give_each_core_an_even_share(cores):
+    for tiles in (*range(1, 200), 15_625, 10**8):
+        bounds = cut_chunks(tiles, 150_000, 20_000, 14_000, cores)
+        assert (bounds[0], bounds[-1]) == (0, tiles)
+        assert min(np.diff(bounds)) > 0 and len(bounds) <= MOST_CHUNKS + 1
+        shares = np.diff(bounds[:: (len(bounds) - 1) // min(cores, tiles, MOST_CHUNKS)])
+        assert max(shares) - min(shares) <= 1
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("wide", F32), ("native", F64)])
+@pytest.mark.parametrize("copy_bytes", [0, 16])
+def test_accumulators_with_several_features_in_a_vector(monkeypatch, name, dtype, copy_bytes):
+    monkeypatch.setattr(layout, "_relative_cost", lambda kind, *_: kind.copies != max(1, copy_bytes // dtype.itemsize))
+    memory = Memory()
+    for rows in (3, 201):
+        layer = Layer(memory, rows, 9, 23, dtype)
+        run(memory, rows, layer.steps, hosts()[name])
+        layer.check()
 
 
 @pytest.mark.parametrize("l2_bytes", [1 << 20, 1 << 10])

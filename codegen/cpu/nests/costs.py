@@ -39,7 +39,7 @@ def natural_lanes(body: Body, host: Host) -> int:
 
 def vector_cycles(formula: Formula, vector_axis: int | None, lanes: int) -> float:
     """Of one evaluation."""
-    cycles = _body_cycles(formula.body)
+    cycles = body_cycles(formula.body)
     for access in formula.loads + formula.stores:
         pattern = access_pattern(access, vector_axis)
         cycles += len(pattern.paces) * (_CYCLES_PER_LANE * lanes if pattern.is_lane_by_lane else not pattern.is_fixed)
@@ -52,11 +52,11 @@ def registers_per_vector(body: Body, elements: int, columns: int, lanes: int) ->
     def fits(registers: int) -> bool:
         return columns > 0.9 * ceil_div(columns, registers * lanes) * registers * lanes
 
-    if elements >= _FEWEST_ELEMENTS_FOR_FOUR and int(_body_cycles(body)) in _LATENCY_BOUND_CYCLES and fits(4):
+    if elements >= _FEWEST_ELEMENTS_FOR_FOUR and int(body_cycles(body)) in _LATENCY_BOUND_CYCLES and fits(4):
         return 4
     return 2 if elements >= _FEWEST_ELEMENTS_FOR_TWO and fits(2) else 1
 
 
 @lru_cache(MOST_REMEMBERED_TEXTS)
-def _body_cycles(body: Body) -> float:
+def body_cycles(body: Body) -> float:
     return sum(_CYCLES.get(instruction.function, _SIMPLE_CYCLES) for instruction in body.instructions)

@@ -17,15 +17,18 @@ SUM_VECTORS = 4
 
 @cache
 def run_tiles(host: Host) -> Routine:
-    """Takes the region's rows, a tile's rows and the chunks. Then the steps that open a chunk, run a tile and close.
+    """Takes a tile's rows, the chunks, and the row at which each starts and the last one ends.
 
-    Each list of steps starts with its length in words, and each step with its routine and its own length.
+    Then come the steps that open a chunk, run a tile and close. Each list of steps starts with its length in words, and
+    each step with its routine and its own length.
     """
     function = new_entry(host)
     table, chunk, scratch = function.parameters
     arguments = Arguments(table)
-    rows, tile_rows, chunks = arguments.integers(3)
-    opening = arguments.skip(0)
+    tile_rows, chunks = arguments.integers(2)
+    bounds = arguments.skip(0)
+    start, stop = Arguments(bounds + chunk).integers(2)
+    opening = bounds + chunks + 1
     body = opening + opening.load()
     closing = body + body.load()
 
@@ -37,11 +40,9 @@ def run_tiles(host: Host) -> Routine:
             function.call(step.load_pointer(), [step + 2, scratch, first_row, live_rows])
             loop.next = [loop.carried[0] + (step + 1).load()]
 
-    tiles = (rows + tile_rows - 1) // tile_rows
     run(opening, chunk, tile_rows)
-    with function.loop(tiles * chunk // chunks, tiles * (chunk + 1) // chunks) as tile:
-        first_row = tile.index * tile_rows
-        run(body, first_row, function.minimum(tile_rows, rows - first_row))
+    with function.loop(start, stop, tile_rows) as tile:
+        run(body, tile.index, function.minimum(tile_rows, stop - tile.index))
     run(closing, chunk, tile_rows)
     return end(function, "row region")
 

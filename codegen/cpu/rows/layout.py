@@ -8,13 +8,19 @@ import numpy as np
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.routines import CACHE_LINE, round_up
+from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Tiling
-from codegen.cpu.rows.sums import Accumulator
 from codegen.kernels import Buffer, RowRegion, RowSum, Span, Tile
 from codegen.passes.memory import plan_arena
 
-FEWEST_VECTORS, MOST_VECTORS = 2, 4
-"""In one feature of a tile."""
+FEATURE_BYTES = 256
+"""In one feature of the tallest tile. Beyond this, the fixed cost of a step no longer shows."""
+NEAR_VISIT_CYCLES, FAR_VISIT_CYCLES = 1.5, 6
+"""To update one vector of an accumulator that stays in L2, and one that does not."""
+ROWS_PER_VISIT = 256
+"""Typical of all the terms of one tile. It is a constant so that like layers share their code."""
+JOIN_CYCLES, TRANSPOSE_CYCLES = 2, 3
+"""To rearrange one vector."""
 
 
 def choose_accumulators(region: RowRegion, host: Host) -> tuple[dict[Buffer, Accumulator], int]:
@@ -23,19 +29,30 @@ def choose_accumulators(region: RowRegion, host: Host) -> tuple[dict[Buffer, Acc
     for step in region.steps:
         if isinstance(step, RowSum):
             shapes[step.target].add((step.height, step.width))
-    crowded = sum(target.size for target in shapes) * host.vector_bytes > host.l2_bytes // 2
+    elements = sum(target.size for target in shapes)
 
     accumulators, offset = {}, 0
     for target, ((height, width), *others) in shapes.items():
         lanes = host.lanes(target.dtype)
-        by_lane = not crowded or bool(others) or width < 2 * lanes or height < 8
-        accumulators[target] = accumulator = Accumulator(target.dtype, height, width, by_lane, offset)
-        offset += round_up(accumulator.size(lanes) * target.dtype.itemsize, CACHE_LINE)
+        kinds = [
+            Accumulator(target.dtype, height, width, lanes, n, offset) for n in (lanes, 16 // target.dtype.itemsize, 1)
+        ]
+        fitting = kinds[:1] if others else [kind for kind in kinds if kind.features <= width]
+        accumulators[target] = min(fitting, key=lambda kind: _relative_cost(kind, elements, host))
+        offset += round_up(accumulators[target].nbytes, CACHE_LINE)
     return accumulators, offset
 
 
+def _relative_cost(kind: Accumulator, elements: int, host: Host) -> float:
+    """Of adding into it, where the bare multiply-adds cost 1. All of the region's sums have this many `elements`."""
+    crowded = elements * kind.copies * kind.dtype.itemsize > host.l2_bytes // 4
+    visits = (FAR_VISIT_CYCLES if crowded else NEAR_VISIT_CYCLES) * kind.copies / ROWS_PER_VISIT
+    rearranging = 0 if kind.features == 1 else JOIN_CYCLES if kind.copies > 1 else TRANSPOSE_CYCLES
+    return kind.line_vectors * kind.features / kind.width * (1 + visits + rearranging / kind.height)
+
+
 def choose_tiling(region: RowRegion, accumulator_bytes: int, host: Host) -> Tiling:
-    """The tallest tile that fits L2, since each step has a fixed cost. The number of rows has no say."""
+    """The tallest tile, unless one of half the height would fit L2 where it does not, or the batch is only one tile."""
     lifetimes = _lifetimes([*step.reads, *step.writes] for step in region.steps)
     changes, weights = [0] * (len(region.steps) + 1), {np.dtype("float32"): 0, np.dtype("float64"): 0}
     for tile, (first, last) in lifetimes.items():
@@ -44,10 +61,12 @@ def choose_tiling(region: RowRegion, accumulator_bytes: int, host: Host) -> Tili
         if tile.dtype in weights:
             weights[tile.dtype] += tile.width
     row_bytes, lanes = max(accumulate(changes)), host.lanes(max(weights, key=weights.__getitem__))
-    vectors = MOST_VECTORS
-    while vectors > FEWEST_VECTORS and vectors * lanes * row_bytes + accumulator_bytes > host.l2_bytes:
+    vectors = FEATURE_BYTES // host.vector_bytes
+    if 1 < vectors * lanes * row_bytes / max(host.l2_bytes - accumulator_bytes, 1) <= 2:
         vectors //= 2
-    return Tiling(host, vectors * lanes)
+    while vectors > 2 and region.rows <= vectors * lanes:
+        vectors //= 2
+    return Tiling(host, vectors * lanes, vectors)
 
 
 def place_tiles(calls: Sequence[Call], tiling: Tiling) -> tuple[dict[Tile, int], int]:

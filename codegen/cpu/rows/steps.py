@@ -17,6 +17,8 @@ class Tiling(NamedTuple):
     host: Host
     rows: int
     """In a tile: a power of two, and at least a vector of float32."""
+    vectors: int
+    """How many those rows fill, of the region's commonest float."""
 
     def lanes(self, dtype: np.dtype) -> int:
         return min(self.host.lanes(dtype), self.rows)

@@ -1,49 +1,22 @@
-"""Sums over rows. Each chunk adds its tiles into accumulators in scratch, and leaves one partial sum for each target.
-
-An accumulator is usually a vector for each element, whose lanes are added once in a chunk. Where those would crowd the
-cache it is a plain matrix, and one operand is transposed so that vectors run along its features.
-"""
+"""Sums over rows: the steps that add one tile into its chunk's accumulators."""
 
 from collections import defaultdict
 from functools import cache, lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
-from codegen.cpu.products.blocks import (
-    Block,
-    first_lanes,
-    load_transposed,
-    multiply_add,
-    sum_lanes,
-    tallest_block,
-    zeros,
-)
-from codegen.cpu.products.routines import round_up
+from codegen.cpu.products.blocks import Block, first_lanes, load_transposed, multiply_add, tallest_block, zeros
+from codegen.cpu.products.routines import prefetch
+from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, split
-from codegen.cpu.task import Address, Argument, Routine
+from codegen.cpu.task import Argument, Routine
 from codegen.kernels import RowSum, Span, Tile
 from codegen.llvm.builder import Pointer, Register
 
 
-class Accumulator(NamedTuple):
-    dtype: np.dtype
-    height: int
-    width: int
-    by_lane: bool
-    offset: int = 0
-    """In scratch, in bytes."""
-
-    def size(self, lanes: int) -> int:
-        """In elements: whole vectors, and for `by_lane` whole squares of them."""
-        if self.by_lane:
-            return round_up(self.height * self.width, lanes) * lanes
-        return self.height * round_up(self.width, lanes)
-
-
 def sum_calls(tiling: Tiling, step: RowSum, accumulator: Accumulator) -> list[Call]:
-    dtype, calls = accumulator.dtype, []
-    if accumulator.by_lane:
+    dtype, shape, calls = accumulator.dtype, accumulator._replace(height=step.height, width=step.width, offset=0), []
+    if accumulator.copies > 1:
         extents = [(left, step.height) for left, _ in step.terms] + [(right, step.width) for _, right in step.terms]
         spans = [(span, span.stride * tiling.rows, count) for span, count in dict.fromkeys(extents) if span]
         calls.append(Call(_clear_missing_rows(tiling, dtype), [len(spans), *(word for x in spans for word in x)]))
@@ -56,36 +29,14 @@ def sum_calls(tiling: Tiling, step: RowSum, accumulator: Accumulator) -> list[Ca
         if right_stride is None:
             routine = _add_rows(tiling, dtype)
             head += [step.height, left_stride * tiling.rows]
-        elif accumulator.by_lane:
+        elif accumulator.features == 1:
             routine = _add_by_lane(tiling, dtype, step.height, step.width, left_stride, right_stride)
         else:
-            routine = _add_transposed(tiling, dtype, step.height, step.width, left_stride, right_stride)
-            panel = _transposed_block(tiling, dtype, step.height, step.width).width * tiling.lanes(dtype)
+            routine = _add_rearranged(tiling, shape, left_stride, right_stride)
+            panel = _rearranged_block(tiling, shape).width * shape.features
             head.append(Span(Tile(dtype, len(operands) // 2 * panel)))
         calls.append(Call(routine, head + operands))
     return calls
-
-
-def open_call(tiling: Tiling, nbytes: int) -> Call:
-    """Zero the accumulators, which are the start of the scratch."""
-    return Call(_zero(tiling), [nbytes])
-
-
-def close_call(tiling: Tiling, accumulator: Accumulator, partial: Address, chunk_stride: int) -> Call:
-    """Write a chunk's partial sum, and up to a vector of junk after it."""
-    dtype, height, width, by_lane, offset = accumulator
-    extents = [height * width] if by_lane else [height, width]
-    return Call(
-        (_close_by_lane if by_lane else _close_matrix)(tiling, dtype), [partial, chunk_stride, offset, *extents]
-    )
-
-
-@cache
-def _zero(tiling: Tiling) -> Routine:
-    step, size = Step(tiling.host), tiling.host.vector_bytes
-    with step.function.loop(0, step.integer(), size) as loop:
-        (step.scratch + loop.index).store(step.function.constant(0, step.scratch.dtype, size))
-    return step.end("zero sums")
 
 
 @cache
@@ -152,70 +103,64 @@ def _add_by_lane(
     return step.end(f"row sum {height}x{width} {dtype}")
 
 
-def _transposed_block(tiling: Tiling, dtype: np.dtype, height: int, width: int) -> Block:
-    vectors = -(-width // tiling.lanes(dtype))
+def _rearranged_block(tiling: Tiling, shape: Accumulator) -> Block:
     blocks = (tallest_block(tiling.host, count, 12) for count in (2, 3, 4))
-    return min(blocks, key=lambda block: _cycles(block, height, vectors))
+    return min(blocks, key=lambda block: _cycles(block, shape.height, shape.line_vectors))
 
 
 @lru_cache(1024)
-def _add_transposed(
-    tiling: Tiling, dtype: np.dtype, height: int, width: int, left_stride: int, right_stride: int
-) -> Routine:
-    step, lanes, block = Step(tiling.host), tiling.lanes(dtype), _transposed_block(tiling, dtype, height, width)
+def _add_rearranged(tiling: Tiling, shape: Accumulator, left_stride: int, right_stride: int) -> Routine:
+    """A panel of the right operands is laid out like the accumulator, and all of the left operands pass over it."""
+    (dtype, height, width, lanes, copies, _), features = shape, shape.features
+    step, line_size = Step(tiling.host), shape.line_vectors * lanes
     function, accumulator, count, staging = step.function, step.span(dtype), step.integer(), step.span(dtype)
     table, left_stride, right_stride = step.skip(0), left_stride * tiling.rows, right_stride * tiling.rows
-    padded = round_up(width, lanes)
-    for j, across in each_block(function, padded // lanes, block.width):
-        panel = across * lanes
+    block = _rearranged_block(tiling, shape)
+    for j, across in each_block(function, shape.line_vectors, block.width):
+        panel = across * features
         with function.loop(0, count, 2, [staging]) as term:
             right = step.in_scratch((table + term.index + 1).load(), dtype)
-            with function.loop(0, panel, lanes) as column:
-                # A last vector that is not whole starts early, so that it reads only features that exist.
-                first = right + function.minimum(column.index + j * lanes, width - lanes) * right_stride
-                with function.loop(0, tiling.rows, 16 // dtype.itemsize) as row:
-                    corner = term.carried[0] + (row.index * panel + column.index)
-                    lines = [first + row.index + n * right_stride for n in range(lanes)]
-                    for n, vector in enumerate(load_transposed(lines)):
+            with function.loop(0, across) as column:
+                first = right + function.minimum((column.index + j) * features, width - features) * right_stride
+                with function.loop(0, tiling.rows, max(copies, 16 // dtype.itemsize)) as row:
+                    corner = term.carried[0] + (row.index * panel + column.index * lanes)
+                    lines = [first + row.index + n * right_stride for n in range(features)]
+                    for n, vector in enumerate(load_transposed(lines) if copies == 1 else [_joined(lines, copies)]):
                         (corner + n * panel).store(vector)
             term.next = [term.carried[0] + tiling.rows * panel]
 
         for i, down in each_block(function, height, block.height):
+            corner = accumulator + (i * line_size + j * lanes)
+            for number in range(down * across):
+                prefetch(corner + (number // across * line_size + number % across * lanes), nearest=False)
             with function.loop(0, count, 2, [staging, *zeros(function, down * across, dtype, lanes)]) as term:
                 left = step.in_scratch((table + term.index).load(), dtype) + i * left_stride
-                with function.loop(0, step.live_rows, carried=term.carried) as row:
+                with function.loop(0, step.live_rows, copies, term.carried) as row:
                     line, *sums = row.carried
-                    vectors = [(line + offset).load(lanes) for offset in range(0, panel, lanes)]
-                    values = [left + row.index + n * left_stride for n in range(down)]
-                    row.next = [line + panel, *multiply_add(sums, values, vectors)]
+                    vectors = [(line + n * lanes).load(lanes) for n in range(across)]
+                    for n in range(down):
+                        factor = _repeated((left + row.index + n * left_stride).load(copies), lanes)
+                        for m, vector in enumerate(vectors, n * across):
+                            sums[m] = function.fma(factor, vector, sums[m])
+                    row.next = [line + across * lanes, *sums]
                 term.next = [term.carried[0] + tiling.rows * panel, *row.results[1:]]
-            _add_block(accumulator + (i * padded + j * lanes), padded, across, term.results[1:])
-    return step.end(f"row sum {height}x{width} {dtype}, transposed")
+            _add_block(corner, line_size, across, term.results[1:])
+    return step.end(f"row sum {height}x{width} {dtype}, {copies} copies")
+
+
+def _joined(lines: list[Pointer], count: int) -> Register:
+    """The first `count` elements of each line, end to end."""
+    if len(lines) == 1:
+        return lines[0].load(count)
+    half = len(lines) // 2
+    return _joined(lines[:half], count).shuffle(range(len(lines) * count), _joined(lines[half:], count))
+
+
+def _repeated(piece: Register, lanes: int) -> Register:
+    return piece.splat(lanes) if piece.lanes == 1 else piece.shuffle([lane % piece.lanes for lane in range(lanes)])
 
 
 def _add_block(corner: Pointer, stride: int, across: int, sums: list[Register]) -> None:
     for number, vector in enumerate(sums):
         place = corner + (number // across * stride + number % across * vector.lanes)
         place.store(vector + place.load(vector.lanes))
-
-
-@cache
-def _close_by_lane(tiling: Tiling, dtype: np.dtype) -> Routine:
-    step, lanes = Step(tiling.host), tiling.lanes(dtype)
-    partial, source = step.pointer(dtype) + step.first_row * step.integer(), step.span(dtype)
-    with step.function.loop(0, step.integer(), lanes) as element:
-        square = source + element.index * lanes
-        (partial + element.index).store(sum_lanes([(square + n * lanes).load(lanes) for n in range(lanes)]))
-    return step.end(f"sum lanes {dtype}")
-
-
-@cache
-def _close_matrix(tiling: Tiling, dtype: np.dtype) -> Routine:
-    step, lanes = Step(tiling.host), tiling.lanes(dtype)
-    partial, source = step.pointer(dtype) + step.first_row * step.integer(), step.span(dtype)
-    function, (height, width) = step.function, step.integers(2)
-    padded = (width + (lanes - 1)) & -lanes
-    with function.loop(0, height) as line, function.loop(0, width, lanes) as column:
-        vector = (source + line.index * padded + column.index).load(lanes)
-        (partial + line.index * width + function.minimum(column.index, width - lanes)).store(vector)
-    return step.end(f"copy sums {dtype}")

@@ -160,7 +160,8 @@ class _Finder:
         if product.batch > 1 or product.dtype.kind != "f":
             return None
         role = max(_readings(product), key=lambda role: (self.evidence(product, role), role.rows))
-        if product.rows * product.depth * product.columns > role.rows * self.tuning.widest_row_product**2:
+        widest = min(self.tuning.widest_row_product, max(self.tuning.widest_product_of_few_rows, role.rows // 2))
+        if product.rows * product.depth * product.columns > role.rows * widest**2:
             return None
         for x, frame in zip(product.inputs, role.operands, strict=True):
             if frame and not (self.fits(frame) and (path := walk(x.layout, frame)) and path.row_stride):
