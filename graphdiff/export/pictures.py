@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
@@ -53,6 +51,9 @@ def _written(text: str, path: str | os.PathLike[str] | None) -> str:
 
 
 def _render(dot: str) -> str:
+    import shutil  # These two would be a tenth of the time that importing graphdiff takes.
+    import subprocess
+
     if shutil.which("dot") is None:
         raise FileNotFoundError(
             "drawing a graph needs Graphviz's `dot` program: apt install graphviz, or brew install graphviz"

@@ -66,9 +66,9 @@ class Session:
         if feed_dict is None:
             feed_dict = _NO_FEEDS
         kind = type(fetches)
-        is_flat = kind is list or kind is tuple
+        leaves = fetches if kind is list or kind is tuple else fetches.values() if kind is dict else (fetches,)
         try:
-            plan = self._plans[(*fetches, _THEN_FEEDS, *feed_dict) if is_flat else (fetches, _THEN_FEEDS, *feed_dict)]
+            plan = self._plans[(*leaves, _THEN_FEEDS, *feed_dict)]
             values = feed_dict.values()
         except (KeyError, TypeError, AttributeError):
             plan = None
@@ -76,7 +76,9 @@ class Session:
             return self._run_structure(fetches, feed_dict)
         with self._lock:
             results = plan.run(values)
-        return results if kind is list else tuple(results) if is_flat else results[0]
+        if kind is dict:
+            return dict(zip(fetches, results, strict=True))
+        return results if kind is list else tuple(results) if kind is tuple else results[0]
 
     def _run_structure(self, fetches: Any, feed_dict: Mapping[Any, Any]) -> Any:
         structure, feeds = _Structure(fetches), _flat_feeds(feed_dict)

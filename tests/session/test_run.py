@@ -179,15 +179,11 @@ def test_explain_shows_each_level_and_changes_nothing(session):
         session.explain(step, {x: np.ones(100)}, target="h100")
 
 
-def test_a_tuple_of_fetches_stays_a_tuple_on_every_run(session):
+def test_structures_that_share_a_plan_keep_their_types(session):
     x = tf.constant(1)
-    assert [session.run(fetches) for fetches in [(x, x.op), [x, x.op], (x, x.op), (x,), x]] == [
-        (1, None),
-        [1, None],
-        (1, None),
-        (1,),
-        1,
-    ]
+    for make in [list, tuple, lambda items: dict(enumerate(items)), lambda items: {"all": items}] * 2:
+        assert session.run(make([x, x.op])) == make([1, None])
+    assert (session.run((x,)), session.run(x), session.run({"x": x})) == ((1,), 1, {"x": 1})
     with pytest.raises(ValueError, match="run_metadata"):
         session.run(x, run_metadata=object())
 
