@@ -11,7 +11,7 @@ from codegen.ptx import plan
 from codegen.ptx.backend import GpuBackend
 from codegen.ptx.device import DeviceError
 from codegen.ptx.kernels import products, reductions
-from codegen.ptx.kernels.rows import region
+from codegen.ptx.kernels.rows import routine
 from codegen.ptx.simulator import SimulatedDevice
 
 
@@ -150,13 +150,13 @@ def test_plans_share_an_arena(monkeypatch):
         np.testing.assert_array_equal(executable(np.ones((rows, 1), "f4"))[0], np.full(rows, 1024))
 
 
-@pytest.mark.parametrize("module", [reductions, products, region], ids=["reduction", "product", "row region"])
+@pytest.mark.parametrize("module", [reductions, products, routine], ids=["reduction", "product", "row region"])
 def test_the_simulator_catches_kernels_without_their_barriers(monkeypatch, module):
     def function(x, weights):
         return ir.reduce("add", ir.contract(ir.tanh(ir.contract(x, weights)), weights), [0, 1])
 
     arrays = draw((600, 24)), draw((24, 24))
-    if module is not region:
+    if module is not routine:
         monkeypatch.setattr(plan, "TUNING", replace(plan.TUNING, widest_row_product=0))
     check(SimulatedDevice(), function, *arrays)
     monkeypatch.setattr(module, "barrier", lambda function: None)

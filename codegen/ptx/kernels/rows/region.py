@@ -1,8 +1,8 @@
 """A row region as jobs: pack the weights, run the tiles, and add up the blocks' sums."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Literal, NamedTuple, TypeVar
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,88 +22,16 @@ from codegen.kernels import (
     Span,
     Tile,
 )
-from codegen.llvm.builder import I32, I64, Function, Module, Pointer, PointerTo, Register
 from codegen.ptx.kernels.formulas import copying, dense, passing
-from codegen.ptx.kernels.job import Card, Code, Job, Part, Table, ceil_div
+from codegen.ptx.kernels.job import Card, Job, Part, Table, ceil_div
 from codegen.ptx.kernels.maps import map_jobs
 from codegen.ptx.kernels.reductions import reduction_jobs
 from codegen.ptx.kernels.rows.geometry import Geometry, choose_geometry
 from codegen.ptx.kernels.rows.residency import Item, Weights, plan_residency, split_phases
-from codegen.ptx.kernels.rows.steps import FetchStep, InBuffer, InTile, MapStep, Product, ReduceStep, Step, SumStep
-from codegen.ptx.kernels.thread import GENERIC, GLOBAL, SHARED, barrier, shared_memory
+from codegen.ptx.kernels.rows.routine import Call, Place, RegionRoutine
+from codegen.ptx.kernels.rows.steps import FetchStep, InBuffer, InTile, MapStep, Product, ReduceStep, SumStep
 
 Key = TypeVar("Key")
-
-
-class Place(NamedTuple):
-    """An operand of a step: `offset` bytes into one of a block's areas, or the address in that slot of the table."""
-
-    area: Literal["shared", "scratch", "weights", "sums", "table"]
-    offset: int
-    row_bytes: int = 0
-    generic: bool = False
-    """Passed as a generic pointer, so that one function serves both shared and global memory."""
-
-    @property
-    def space(self) -> int:
-        return GENERIC if self.generic else SHARED if self.area == "shared" else GLOBAL
-
-
-class Call(NamedTuple):
-    step: Step
-    number: int | Literal["rows", "later tile"]
-    places: tuple[Place, ...]
-
-
-@dataclass(frozen=True)
-class RegionRoutine:
-    """Its table starts with the counts of rows and blocks, and the addresses of the scratch, weights and sums."""
-
-    geometry: Geometry
-    phases: tuple[tuple[Call, ...], ...]
-    scratch_bytes: int
-    sums_bytes: int
-    asynchronous: bool
-
-    def write(self, code: Code) -> None:
-        function, height, rows = code.function, self.geometry.height, code.number(0)
-        strides = enumerate([self.scratch_bytes, 0, self.sums_bytes], 2)
-        areas = [code.pointer(slot, np.dtype("u1")) + code.block.cast(I64) * stride for slot, stride in strides]
-        run_tile = self._define_tile(function.module)
-        with function.loop(code.block * height, rows, code.number(1) * height) as loop:
-            count, later = function.minimum(rows - loop.index, height), loop.index > code.block * height
-            function.call(run_tile, [loop.index.cast(I64), count.cast(I32), later.cast(I32), code.table, *areas])
-
-    def _define_tile(self, module: Module) -> str:
-        """A function of its own, or else LLVM hoists its hundreds of addresses out of the loop and they spill."""
-        pointers = [PointerTo(I64, GLOBAL), *[PointerTo(space=GLOBAL)] * 3]
-        function = Function(module, [I64, I32, I32, *pointers], attributes="noinline convergent")
-        first_row, rows, later, table, *bases = function.parameters
-        areas = dict(zip(["scratch", "weights", "sums"], bases, strict=True), shared=shared_memory(function))
-        numbers: dict[int | str, Register] = {"rows": rows, "later tile": later}
-
-        def locate(place: Place) -> Pointer:
-            if place.area == "table":
-                return table.load_pointer(place.offset, space=GLOBAL) + first_row * place.row_bytes
-            return (areas[place.area] + place.offset).in_space(place.space)
-
-        for calls in self.phases:
-            for step, number, places in calls:
-                name = self._define_step(module, step, tuple(place.space for place in places))
-                first = numbers[number] if number in numbers else function.constant(number, I32)
-                function.call(name, [first, *map(locate, places)])
-            if self.asynchronous and any(isinstance(call.step, FetchStep) for call in calls):
-                function.call("llvm.nvvm.cp.async.wait.all")
-            barrier(function)
-        return function.define("tile")
-
-    def _define_step(self, module: Module, step: Step, spaces: tuple[int, ...]) -> str:
-        def write() -> str:
-            function = Function(module, [I32, *(PointerTo(space=space) for space in spaces)], attributes="noinline")
-            step.write(function, self.geometry)
-            return function.define("step")
-
-        return module.once((step, spaces, self.geometry), write)
 
 
 class _Planner:
@@ -154,7 +82,7 @@ class _Planner:
             product = Product(_in_tile(step.product.source), step.product.depth)
             places += [self._source(step.product.source, phase), self._nearest(Weights.of(step), phase)]
         for load in step.loads:
-            near = self._source(load, phase)._replace(generic=True) if isinstance(load, Span) else None
+            near = self._source(load, phase).anywhere() if isinstance(load, Span) else None
             places.append(near or self._in_table(load, written=False))
         results, stores = [], []
         for result, store in zip(step.body.results, step.stores, strict=True):
@@ -192,7 +120,7 @@ class _Planner:
         places = {self._nearest(span.tile, phase): None}
         if span.tile in self.residency.homes:
             places[self._home(span.tile)] = None
-        return [self._within(place, span)._replace(generic=True) for place in places]
+        return [self._within(place, span).anywhere() for place in places]
 
 
 def _single_terms(region: RowRegion) -> Iterator[RowStep]:

@@ -25,7 +25,7 @@ _LONGEST_UNROLLED = 24
 
 
 class Step(Protocol):
-    def write(self, function: Function, geometry: Geometry) -> None: ...
+    def write(self, number: Register, pointers: list[Pointer], geometry: Geometry, /) -> None: ...
 
     def __hash__(self) -> int: ...
 
@@ -95,8 +95,8 @@ class MapStep:
     loads: tuple[InTile | InBuffer, ...]
     stores: tuple[InTile | InBuffer, ...]
 
-    def write(self, function: Function, geometry: Geometry) -> None:
-        rows, *pointers = function.parameters
+    def write(self, rows: Register, pointers: list[Pointer], geometry: Geometry) -> None:
+        function = rows.function
         factors, pointers = (pointers[:2], pointers[2:]) if self.product else ([], pointers)
         dealing = geometry.deal(self.width)
         first_group, row = _thread_place(function, geometry, dealing.groups)
@@ -193,8 +193,8 @@ class ReduceStep:
     combiner: Combiner
     source: InTile
 
-    def write(self, function: Function, geometry: Geometry) -> None:
-        (rows, source, *targets), dtype = function.parameters, self.source.dtype
+    def write(self, rows: Register, pointers: list[Pointer], geometry: Geometry) -> None:
+        function, (source, *targets), dtype = rows.function, pointers, self.source.dtype
         group, row = _thread_place(function, geometry, 1)
         with function.if_(group == 0):
             empty = [function.constant(identity(self.combiner, dtype), dtype)] * geometry.thread_rows
@@ -215,8 +215,8 @@ class SumStep:
     left: InTile
     right: InTile | None
 
-    def write(self, function: Function, geometry: Geometry) -> None:
-        dtype, (begun, *pointers) = self.left.dtype, function.parameters
+    def write(self, begun: Register, pointers: list[Pointer], geometry: Geometry) -> None:
+        function, dtype = begun.function, self.left.dtype
         target, *operands = (pointer.view(dtype) for pointer in pointers)
         down, across = self._thread_tile(geometry.threads)
         lines, columns = ceil_div(self.height, down), ceil_div(self.width, across)
@@ -257,10 +257,10 @@ class FetchStep:
 
     asynchronous: bool
 
-    def write(self, function: Function, geometry: Geometry) -> None:
-        count, target, source = function.parameters
+    def write(self, count: Register, pointers: list[Pointer], geometry: Geometry) -> None:
+        function = count.function
         with function.loop(thread_number(function), count, geometry.threads) as loop:
-            target, source = (pointer.view(U32) + loop.index * 4 for pointer in (target, source))
+            target, source = (pointer.view(U32) + loop.index * 4 for pointer in pointers)
             if self.asynchronous:
                 function.call("llvm.nvvm.cp.async.cg.shared.global.16", [target, source])
             else:
