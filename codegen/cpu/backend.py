@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from codegen.backend import Executable, Listing, Storage
+from codegen.cpu.bands import Chain, chain_kernels, emit_chain
 from codegen.cpu.batches import together
 from codegen.cpu.executable import CpuExecutable
 from codegen.cpu.host import Host, current_host, default_threads
@@ -52,13 +53,15 @@ class CpuBackend:
 
 
 def emit_schedule(scheduled: Schedule, host: Host) -> Work:
-    tasks = [task for kernel in scheduled.kernels for task in emit_kernel(kernel, host)]
+    tasks = [task for kernel in chain_kernels(scheduled, host) for task in emit_kernel(kernel, host)]
     commit = [task for kernel in scheduled.commit for task in emit_map(kernel, host)]
     return Work(tasks, together(commit, host), scheduled.verdicts, scheduled.feeds + scheduled.results)
 
 
-def emit_kernel(kernel: Kernel, host: Host) -> list[Task]:
+def emit_kernel(kernel: Kernel | Chain, host: Host) -> list[Task]:
     match kernel:
+        case Chain():
+            return emit_chain(kernel, host)
         case Map():
             return emit_map(kernel, host)
         case Reduction():

@@ -1,0 +1,78 @@
+"""Chains of maps and reductions that run a band of rows at a time. A tiny cache makes small programs form them."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from codegen import ir
+from codegen.cpu.backend import CpuBackend, emit_schedule
+from codegen.cpu.bands import Chain, chain_kernels
+from codegen.cpu.host import current_host
+from codegen.cpu.rows import tuning
+from codegen.passes.pipeline import schedule
+from tests.support.agreement import Case, assert_backend_agrees
+
+F32 = np.dtype("f4")
+HOST = replace(current_host(), l2_bytes=4096, cores=1)
+
+
+def total(x, axis=-1):
+    return ir.reduce("add", x, [axis], keepdims=True)
+
+
+def softmax(x, axis=-1):
+    weights = ir.exp(x - ir.reduce("max", x, [axis], keepdims=True))
+    return weights / total(weights, axis)
+
+
+def rolled(x, axis):
+    return ir.concat([ir.slice_axis(x, axis, slice(1, None)), ir.slice_axis(x, axis, slice(1))], axis)
+
+
+def backwards(x):
+    return ir.slice_axis(x, 0, slice(None, None, -1))
+
+
+def row_numbers(x):
+    return ir.reshape(ir.cast(ir.iota([x.shape[0]]), x.dtype), (x.shape[0], 1))
+
+
+APART = {
+    "softmax_and_gradient": lambda x: [(y := softmax(x)), (x - total(x * y)) * y],
+    "normalisation": lambda x: [(d := x - total(x) / 40) / ir.sqrt(total(d * d)), total(x)],
+    "row_numbers": lambda x: [softmax(x * row_numbers(x) / 100)],
+    "padded_rows": lambda x: [softmax(ir.pad(x, [2, 0], [3, 0]))],
+    "rows_read_backwards": lambda x: [softmax(backwards(x))],
+    "shared_row": lambda x: [softmax(x + ir.slice_axis(x, 0, slice(1)))],
+    "later_reader": lambda x: [total(softmax(x), 0)],
+}
+MIXED = {
+    "columns": lambda x: [softmax(x, 0)],
+    "neighbours_totals": lambda x: [softmax(x * rolled(total(x), 0))],
+    "totals_read_backwards": lambda x: [x * backwards(total(x))],
+    "first_total": lambda x: [x * ir.slice_axis(total(x), 0, slice(1))],
+}
+
+
+def case_of(build, shape):
+    x = ir.placeholder(F32, shape)
+    return Case(ir.Program((x,), tuple(build(x))), [np.random.default_rng(0).normal(size=shape).astype(F32)])
+
+
+@pytest.mark.parametrize("rows", [96, 101])
+@pytest.mark.parametrize("name", APART | MIXED)
+def test_bands_change_no_result(name, rows):
+    case = case_of((APART | MIXED)[name], (rows, 40))
+    kernels = chain_kernels(schedule(case.program, tuning(HOST)), HOST)
+    assert name in MIXED or any(isinstance(kernel, Chain) for kernel in kernels)
+    assert_backend_agrees(CpuBackend(3, HOST), case)
+
+
+def test_a_large_softmax_and_its_gradient_are_one_task_with_no_arena():
+    host = replace(HOST, l2_bytes=1 << 20)
+    x, grad = (ir.placeholder(F32, (64, 16384)) for _ in range(2))
+    y = softmax(x)
+    work = emit_schedule(schedule(ir.Program((x, grad), ((grad - total(grad * y)) * y,)), tuning(host)), host)
+    assert (len(work.tasks), work.lay_out_temporaries()[1]) == (1, 0)
+    assert work.scratch_bytes < host.l2_bytes
