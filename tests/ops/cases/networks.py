@@ -73,7 +73,6 @@ CASES = [
         lambda *inputs: nn.fused_batch_norm(*inputs, 0.1, exponential_avg_factor=0.3),
         *(IMAGES, SCALE, OFFSET, MEAN, VARIANCE),
         expect=trained,
-        order=2,
         unknown_batch=True,
     ),
     Case(
