@@ -2,16 +2,14 @@
 
 import math
 
-import numpy as np
-
 from codegen import ir
 from graphdiff.ops.arithmetic import square
 from graphdiff.ops.elementwise import register_partials, unary_op
 from graphdiff.ops.powers import exp
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
-_REFINEMENTS = 4
-"""Halley steps: the first guess is furthest off in the far tail, where this many reach double precision."""
+_REFINEMENTS = {"float32": 2, "float64": 4}
+"""Halley steps: the first guess is furthest off in the far tail, where this many reach full precision."""
 
 
 def _positive_root(a: ir.Value, complement: ir.Value) -> ir.Value:
@@ -20,21 +18,20 @@ def _positive_root(a: ir.Value, complement: ir.Value) -> ir.Value:
     logarithm = ir.log(complement * (1 + a))
     middle = 2 / (math.pi * 0.147) + 0.5 * logarithm
     t = ir.select(a < 0.01, a / _ERF_SLOPE, ir.sqrt(ir.sqrt(middle * middle - logarithm / 0.147) - middle))
-    for _ in range(_REFINEMENTS):
-        excess = ir.select(a < 0.5, ir.erf(t) - a, complement - ir.erfc(t))
-        newton = excess * ir.exp(t * t) / _ERF_SLOPE
+    for _ in range(_REFINEMENTS[a.dtype.name]):
+        # Scaling comes first: in the far tail the bare difference is denormal, and would be flushed.
+        scale = ir.exp(t * t) * (1 / _ERF_SLOPE)
+        newton = ir.select(a < 0.5, (ir.erf(t) - a) * scale, complement * scale - ir.erfc(t) * scale)
         t = t - newton / (1 + t * newton)
     return ir.select(ir.equal(complement, 0), math.inf, t)
 
 
 def _erfinv(x: ir.Value) -> ir.Value:
-    x = ir.cast(x, np.float64)
     root = _positive_root(abs(x), 1 - abs(x))
     return ir.select(x < 0, -root, root)
 
 
 def _ndtri(p: ir.Value) -> ir.Value:
-    p = ir.cast(p, np.float64)
     root = math.sqrt(2) * _positive_root(abs(2 * p - 1), 2 * ir.minimum(p, 1 - p))
     return ir.select(p < 0.5, -root, root)
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from codegen import ir
 from graphdiff.graph import Tensor, apply_op, convert_matching
-from graphdiff.ops.elementwise import define_elementwise, register_partials, unary_op
+from graphdiff.ops.elementwise import UnaryFunction, define_elementwise, register_partials, unary_op
 
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
 _SHIFT = 10
@@ -22,7 +22,7 @@ _SHIFT = 10
 
 def _polynomial(coefficients: Sequence[float], x: ir.Value) -> ir.Value:
     """With the lowest power first."""
-    total = ir.constant(coefficients[-1], x.dtype)
+    total: ir.Value = ir.constant(coefficients[-1], x.dtype)
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
     return total
@@ -106,7 +106,7 @@ def _polygamma(n: ir.Value, x: ir.Value) -> ir.Value:
 lgamma = unary_op("Lgamma", "f", _lgamma, "The logarithm of the absolute value of the gamma function.")
 register_partials("Lgamma", lambda g, x, _: g * digamma(x))
 
-digamma = unary_op("Digamma", "f", _digamma, "The derivative of `lgamma`.")
+digamma: UnaryFunction = unary_op("Digamma", "f", _digamma, "The derivative of `lgamma`.")
 register_partials("Digamma", lambda g, x, _: g * polygamma(1, x))
 
 define_elementwise("Polygamma", "f", _polygamma, "A derivative of Digamma.", input_names=("a", "x"))

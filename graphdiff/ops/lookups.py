@@ -1,7 +1,7 @@
 """For lowerings: reading and writing at indices that are run-time values, as the IR's gathers and scatters of rows."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -76,6 +76,15 @@ def take(x: ir.Value, indices: ir.Value, axis: int, batch_rank: int = 0) -> ir.V
         return ir.gather(x, indices)
     table = ir.reshape(x, [math.prod(x.shape[: axis + 1]), *row])
     return ir.reshape(ir.gather(table, _rows(x.shape, indices, axis, batch_rank)), shape)
+
+
+def count_preceding(rows: ir.Value, values: ir.Value, precedes: Callable[..., ir.Value]) -> ir.Value:
+    """For each of a matrix of values, how many elements of the same row of sorted `rows` precede it. By bisection."""
+    extent, count = rows.shape[1], ir.full(values.shape, 0, np.int64)
+    for bit in reversed(range(extent.bit_length())):
+        further = ir.minimum(count + (1 << bit), extent)
+        count = ir.select(precedes(take(rows, further - 1, 1, 1), values), further, count)
+    return count
 
 
 def put(values: ir.Value, shape: ir.Shape, indices: ir.Value, axis: int, batch_rank: int = 0) -> ir.Value:

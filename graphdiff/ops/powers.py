@@ -3,7 +3,16 @@
 from codegen import ir
 from graphdiff.graph import Tensor, register_op
 from graphdiff.ops.casts import conj, conjugated
-from graphdiff.ops.elementwise import Elementwise, binary_function, binary_op, gradient_op, register_partials, unary_op
+from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.elementwise import (
+    Elementwise,
+    UnaryFunction,
+    binary_function,
+    binary_op,
+    gradient_op,
+    register_partials,
+    unary_op,
+)
 from graphdiff.ops.logic import equal, not_equal, where_v2
 
 
@@ -37,7 +46,7 @@ log1p = unary_op("Log1p", "fc", log_of_one_plus, "log(1 + x), accurate near 0.")
 register_partials("Log1p", lambda g, x, _: g * reciprocal(1 + conj(x)))
 
 # The ops that these three gradients build take the output `y`, and conjugate it themselves.
-reciprocal = unary_op("Reciprocal", "fc", lambda x: 1 / x, "1 / x.")
+reciprocal: UnaryFunction = unary_op("Reciprocal", "fc", lambda x: 1 / x, "1 / x.")
 reciprocal_grad = gradient_op("Reciprocal", "fc", lambda y, dy: dy * conjugated(-(y * y)))
 register_partials("Reciprocal", lambda g, x, y: reciprocal_grad(y, g))
 register_partials(
@@ -68,7 +77,7 @@ class Pow(Elementwise):
         if x.dtype.kind in "fc":
             return ir.power(x, y)
         self.check(y >= 0, "an integer cannot be raised to a negative power")
-        result = ir.constant(1, x.dtype)
+        result: ir.Value = ir.constant(1, x.dtype)
         for bit in range(8 * x.dtype.itemsize - (x.dtype.kind == "i")):
             result = ir.select(ir.equal(ir.shift_right(y, bit) & 1, 1), result * x, result)
             x = x * x
@@ -80,7 +89,7 @@ power = binary_function("Pow", "x to the power y.")
 
 def _base_partial(g: Tensor, x: Tensor, y: Tensor, _: Tensor) -> Tensor:
     # A fixed exponent stops falling at 0, or else the high derivatives of a polynomial would be 0 * inf at x = 0.
-    fixed = y.spec.value
+    fixed = None if needs_gradient(y) else y.spec.value
     lowered = y - 1 if fixed is None or fixed.all() else where_v2(equal(y, 0), y, y - 1)
     return g * conj(y * power(x, lowered))
 

@@ -22,6 +22,7 @@ from graphdiff.graph import (
     name_scope,
     register_op,
 )
+from graphdiff.ops.lookups import count_preceding
 
 _DEFAULT_GRAPH_SEED = 87654321
 _SEED_MODULUS = 2**31 - 1
@@ -146,14 +147,12 @@ class Multinomial(Op):
         return TensorSpec(self.output_dtype, (batch, samples))
 
     def lower(self, logits: ir.Value, count: np.ndarray) -> ir.Value:
-        (batch, samples), classes = self.result_shape, logits.shape[1]
         logits = ir.cast(logits, np.float64)
         logits = ir.select(abs(logits) < math.inf, logits, -math.inf)
         weights = ir.exp(logits - ir.reduce("max", logits, [1], keepdims=True))
-        totals = ir.reshape(ir.scan("add", weights, 1), (batch, 1, classes))
-        drawn = _unit_interval(self.random_bits((batch, samples, 1)), logits.dtype)
-        passed = totals <= drawn * ir.slice_axis(totals, 2, slice(-1, None))
-        return ir.reduce("add", ir.cast(passed, np.int32), [2])
+        totals = ir.scan("add", weights, 1)
+        drawn = _unit_interval(self.random_bits(self.result_shape), logits.dtype)
+        return count_preceding(totals, drawn * ir.slice_axis(totals, 1, slice(-1, None)), operator.le)
 
 
 NotDifferentiable("Multinomial")

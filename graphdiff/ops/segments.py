@@ -210,7 +210,8 @@ def _UnsortedSegmentSumGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
 
 @RegisterGradient("SegmentRows")
 def _SegmentRowsGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
-    return [unsorted_segment_sum(grad, *op.inputs[1:]), None, None]
+    _, ids, count = op.inputs
+    return [unsorted_segment_sum(grad, ids, count), None, None]
 
 
 @RegisterGradient("SortedSegmentMax")

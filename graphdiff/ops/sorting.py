@@ -28,7 +28,7 @@ from graphdiff.graph import (
 )
 from graphdiff.ops.arguments import known_integer
 from graphdiff.ops.gathering import gather
-from graphdiff.ops.lookups import take
+from graphdiff.ops.lookups import count_preceding, take
 from graphdiff.ops.shapes import shape, shape_of
 from graphdiff.ops.transposing import swap_axes
 
@@ -116,11 +116,7 @@ class Bound(Op):
 
     def lower(self, rows: ir.Value, values: ir.Value) -> ir.Value:
         rows, values = (ir.reshape(x, [math.prod(x.shape[:-1]), x.shape[-1]]) for x in (rows, values))
-        extent, count = rows.shape[1], ir.full(values.shape, 0, np.int64)
-        for bit in reversed(range(extent.bit_length())):
-            further = ir.minimum(count + (1 << bit), extent)
-            count = ir.select(self.precedes(take(rows, further - 1, 1, 1), values), further, count)
-        return ir.reshape(count, self.result_shape)
+        return ir.reshape(count_preceding(rows, values, self.precedes), self.result_shape)
 
 
 def _row_count(x: TensorSpec) -> float:

@@ -68,6 +68,13 @@ def test_complex_atanh_at_its_poles(session):
     np.testing.assert_array_equal(evaluate(session, tf.atanh, np.complex64([1, -1])), [INF, -INF])
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_normal_quantiles_in_the_far_tail(session, dtype):
+    limits = np.finfo(dtype)
+    p = np.geomspace(2 * limits.tiny, 0.4, 300).astype(dtype)
+    np.testing.assert_allclose(evaluate(session, tf.math.ndtri, p), scipy.special.ndtri(np.float64(p)), 4 * limits.eps)
+
+
 def test_digamma(session):
     x = WIDE[np.isfinite(WIDE) & ((WIDE > 0) | (WIDE % 1 != 0))]
     actual = evaluate(session, tf.digamma, np.append(x, [0, -3, INF]))
@@ -103,6 +110,11 @@ def test_integer_powers(session):
     np.testing.assert_array_equal(evaluate(session, tf.pow, x, y), x**y)
     with pytest.raises(tf.errors.InvalidArgumentError, match="negative power"):
         evaluate(session, tf.pow, x, -y)
+
+
+def test_mixed_derivative_of_a_power_with_a_constant_exponent_of_zero(session):
+    x, y = tf.constant(4.0), tf.constant(0.0)
+    assert session.run(tf.gradients(tf.gradients(x**y, [x, y])[0], y)) == [0.25]
 
 
 def test_true_division_of_integers(session):
