@@ -3,13 +3,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench test-gpu bench-gpu
+.PHONY: demo test test-simulated lint bench test-gpu bench-gpu
 
 demo: $(VENV)/with-samples
 	$(BIN)/python samples/burgers.py
 
 test: $(VENV)/with-test
 	$(BIN)/python -m pytest -q -n auto
+
+test-simulated: $(VENV)/with-test
+	GRAPHDIFF_TEST_GPU=simulate $(BIN)/python -m pytest -q -n auto tests/ops tests/nn tests/session
 
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff check .

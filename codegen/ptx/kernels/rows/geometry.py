@@ -7,11 +7,13 @@ from codegen.kernels import RowMap, RowRegion, Tile
 from codegen.ptx.kernels.job import Card, ceil_div, power_of_two_above
 from codegen.ptx.kernels.thread import WARP
 
-_HEIGHTS = (4, 8, 12, 20, 28, 40, 52, 64)
+_HEIGHTS = (4, 8, 12, 20, 32, 40, 52, 64)
 """Few, so that a new batch size seldom needs new code."""
 _MOST_THREADS = 256
 _RESERVED_SHARED_BYTES = 1024
 """What the driver keeps for each block."""
+_SPARE_SHARED_BYTES = 8192
+"""Left free, so that a small region, such as a boundary's, runs beside a large one."""
 
 
 class Dealing(NamedTuple):
@@ -56,7 +58,7 @@ class Geometry(NamedTuple):
         return ceil_div(tile.width * self.pitch * tile.dtype.itemsize, 16) * 16
 
     def shared_capacity(self, card: Card) -> int:
-        return (card.shared_bytes + _RESERVED_SHARED_BYTES) // self.resident_blocks - _RESERVED_SHARED_BYTES
+        return (card.shared_bytes - _SPARE_SHARED_BYTES) // self.resident_blocks - _RESERVED_SHARED_BYTES
 
 
 def choose_geometry(region: RowRegion, card: Card) -> Geometry:
@@ -65,7 +67,8 @@ def choose_geometry(region: RowRegion, card: Card) -> Geometry:
         if isinstance(step, RowMap):
             work[step.width] += step.width * (step.product.depth if step.product else 1)
     ((width, _),) = work.most_common(1)
-    thread_rows, thread_features, resident_blocks = 2, 4, 2
+    doubles = any(tile.dtype.itemsize == 8 for step in region.steps for tile in step.writes)
+    thread_rows, thread_features, resident_blocks = 2, 4, 1 if doubles else 2
     groups = ceil_div(width, thread_features)
     heights = [height for height in _HEIGHTS if height // thread_rows * groups <= _MOST_THREADS] or [_HEIGHTS[0]]
     slots = card.multiprocessors * resident_blocks
