@@ -25,6 +25,8 @@ class Tuning:
     """Whether work such as a softmax, which only combines each row's features, may be a region."""
     fewest_rows: int = 8
     most_region_steps: int = 20_000
+    most_live_bytes: int = 1 << 20
+    """A region is refused if its tiles would take more than this for each row, at any one time."""
     merge_row_sums: bool = True
     """Whether all of a weight's gradient is one step. If not, each term is added as early as it can be."""
     most_instructions: int = 128

@@ -53,3 +53,12 @@ def refusal(nodes: Collection[Node], outputs: Collection[Node], roles: Roles, tu
     if kept < moved:
         return f"it would move {moved} features of each row in and out, to keep only {kept} out of memory"
     return None
+
+
+def excess(steps: int, live_bytes: int, tuning: Tuning) -> str | None:
+    """The limit that a region's steps pass, if any."""
+    if steps > tuning.most_region_steps:
+        return f"it would have {steps} steps, and the limit is {tuning.most_region_steps}"
+    if live_bytes > tuning.most_live_bytes:
+        return f"each row would keep {live_bytes} bytes alive, and the limit is {tuning.most_live_bytes}"
+    return None

@@ -5,8 +5,8 @@ nodes of one family and level can run together, and no cycle forms.
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
 
 from codegen.kernels import Tuning
 from codegen.passes.fuse.nodes import Node
@@ -22,15 +22,15 @@ class Candidate:
     """Each after its inputs."""
     outputs: list[Node]
     """Its sums, and the row values that it stores."""
-    repeated: int = 0
+    repeated: int
     """How many of the nodes an earlier region computes too."""
-    refusal: str | None = None
-    enders: list[Node] = field(default_factory=list)
-    """The nodes that make it store row values."""
+    readers: dict[Node, Node]
+    """For each row value that it stores, a node that needs it."""
+    refusal: str | None
 
 
-def partition(order: Sequence[Node], roles: Roles, tuning: Tuning) -> list[Candidate]:
-    """The candidates, each after those that it reads."""
+def partition(order: Sequence[Node], roles: Roles, tuning: Tuning, refused: Mapping[Node, str]) -> list[Candidate]:
+    """The candidates, each after those that it reads. `refused` has outputs of those known to be too large."""
     local = {
         node: [roles.reached(x, frame) is not None for x, frame in zip(node.inputs, role.operands, strict=True)]
         for node, role in roles.items()
@@ -57,16 +57,17 @@ def partition(order: Sequence[Node], roles: Roles, tuning: Tuning) -> list[Candi
         own = _needed(outputs, set(members[key]))
         repeated = _worth_repeating(own, local, roles, wanted_by)
         nodes = dict.fromkeys(sorted([*own, *repeated], key=index.__getitem__))
-        candidate = Candidate(roles[outputs[0]].rows, nodes, outputs, len(repeated))
-        candidate.refusal = costs.refusal(nodes, outputs, roles, tuning)
-        candidate.enders = [wanted_by[node] for node in outputs if roles.frame(node)]
-        if candidate.refusal:
+        refusal = next((refused[x] for x in outputs if x in refused), None) or costs.refusal(
+            nodes, outputs, roles, tuning
+        )
+        readers = {node: wanted_by[node] for node in outputs if roles.frame(node)}
+        candidates.append(Candidate(roles[outputs[0]].rows, nodes, outputs, len(repeated), readers, refusal))
+        if refusal:
             nodes = own
         for node in nodes:
             for x in node.inputs:
                 if x.node in roles and x.node not in nodes:
                     wanted_by.setdefault(x.node, node)
-        candidates.append(candidate)
     return candidates[::-1]
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import accumulate
 
 import numpy as np
@@ -61,6 +61,23 @@ class Term(Node):
     """Adds one input, or the outer product of two, into `total`."""
 
     total: Node
+
+
+@dataclass(eq=False)
+class Step:
+    width: int
+    time: int
+    head: TileProduct | TileFold | None = None
+    points: list[Point] = field(default_factory=list)
+    """Those that are at home here: if one is stored at all, this step stores it."""
+    repeats: set[Node] = field(default_factory=set)
+    """Points of earlier steps, which are computed again in place of a load."""
+    sums: dict[Node, list[Term]] = field(default_factory=dict)
+    """What is added to each total once this step is done."""
+
+    @property
+    def size(self) -> int:
+        return len(self.points) + len(self.repeats)
 
 
 def start_and_stride(x: Read) -> tuple[int, int]:

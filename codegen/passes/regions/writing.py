@@ -6,8 +6,7 @@ from codegen.kernels import Access, Affine, RowMap, RowProduct, RowReduce, RowSt
 from codegen.passes.fuse.bodies import write_body
 from codegen.passes.fuse.nests import Buffers
 from codegen.passes.fuse.nodes import Node, Read, Store, read
-from codegen.passes.regions.steps import Step
-from codegen.passes.regions.tiles import Memory, Pieces, Term, TileFold, TileProduct, start_and_stride
+from codegen.passes.regions.tiles import Memory, Pieces, Step, Term, TileFold, TileProduct, start_and_stride
 
 
 def write_steps(steps: Sequence[Step], buffers: Buffers) -> tuple[RowStep, ...]:

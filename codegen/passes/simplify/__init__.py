@@ -6,9 +6,11 @@ from codegen import ir
 from codegen.passes.simplify import algebra, broadcasts, constants, joins, sums, views
 from codegen.passes.simplify.engine import Rewriter
 from codegen.passes.simplify.factoring import factored_sums
+from codegen.passes.simplify.masking import masked_parts
 from codegen.passes.simplify.matching import uniform_number
 from codegen.passes.simplify.narrowing import narrowed_slices
 from codegen.passes.simplify.substitution import count_users, substitute
+from codegen.passes.simplify.sweeps import merged_sweeps
 
 RULES = (
     constants.remove_empty,
@@ -79,6 +81,8 @@ def simplify(program: ir.Program) -> ir.Program:
     """
     rewriter = Rewriter(RULES)
     program = program.map_roots(rewriter)
+    for find_replacements in masked_parts, merged_sweeps:
+        program = substitute(program, find_replacements(ir.topological_order(program.roots))).map_roots(rewriter)
     for _ in range(MOST_ROUNDS):
         values = ir.topological_order(program.roots)
         users = count_users(values, program.roots)

@@ -6,6 +6,7 @@ product, so its rounding changes. This is not a rule, since it pays only if noth
 
 from collections import Counter
 from functools import reduce
+from itertools import chain
 from operator import add
 
 from codegen import ir
@@ -15,25 +16,31 @@ from codegen.passes.simplify.matching import is_call
 def factored_sums(values: list[ir.Value], users: Counter[ir.Value]) -> dict[ir.Value, ir.Value]:
     """A replacement for each sum that can do with fewer products."""
     factored = {}
-    for total, terms in _sums_of_products(values, users).items():
+    for total, additions in _sums(values, users).items():
+        inner = set(additions)
+        terms = [x for addition in additions for x in addition.operands if x not in inner]
+        uses = Counter(x for addition in additions for x in set(addition.operands))
+        products = [x for x in terms if isinstance(x, ir.Contract) and uses[x] == users[x]]
+        if len(private := set(products)) < 2:
+            continue
         with ir.originating_from(total.origin):
-            fewer = _merge(_merge(terms, shared=0), shared=1)
-            if len(fewer) < len(terms):
-                factored[total] = reduce(add, fewer)
+            fewer = _merge(_merge(products, shared=0), shared=1)
+            if len(fewer) < len(private) or len(fewer) == len(private) < len(products):
+                factored[total] = reduce(add, [*fewer, *(x for x in terms if x not in private)])
     return factored
 
 
-def _sums_of_products(values: list[ir.Value], users: Counter[ir.Value]) -> dict[ir.Value, list[ir.Contract]]:
-    """The largest sums whose terms are all products that nothing else uses."""
-    sums: dict[ir.Value, list[ir.Contract]] = {}
+def _sums(values: list[ir.Value], users: Counter[ir.Value]) -> dict[ir.Value, list[ir.Value]]:
+    """The additions of each largest sum whose partial sums nothing else uses."""
+    sums: dict[ir.Value, list[ir.Value]] = {}
     for value in values:
-        if isinstance(value, ir.Contract):
-            sums[value] = [value]
-        elif is_call(value, "add") and len({x for x in value.operands if x in sums and users[x] == 1}) == 2:
-            longer, shorter = sorted(map(sums.pop, value.operands), key=len, reverse=True)
-            longer += shorter
-            sums[value] = longer
-    return {total: terms for total, terms in sums.items() if len(terms) > 1}
+        if is_call(value, "add"):
+            left, right = value.operands
+            parts = [sums.pop(x) for x in value.operands if x in sums and users[x] == 1 and left is not right]
+            longest, *others = sorted(parts, key=len, reverse=True) or [[]]
+            longest += [*chain.from_iterable(others), value]
+            sums[value] = longest
+    return sums
 
 
 def _merge(terms: list[ir.Contract], shared: int) -> list[ir.Contract]:
