@@ -1,6 +1,5 @@
 """Contractions on the CPU against NumPy, on memory that is fenced at its ends."""
 
-import dataclasses
 import math
 
 import numpy as np
@@ -14,43 +13,15 @@ from codegen.cpu.products.product import Product
 from codegen.cpu.task import Routine
 from codegen.kernels import Access, Affine, Body, Bound, Buffer, Contraction, Formula, Instruction
 from tests.support.accesses import Memory, hosts
+from tests.support.contractions import HOST, check, exact_product, plain, stored, with_small_caches
 
 F32, F64, I64, BOOL = map(np.dtype, ("float32", "float64", "int64", "bool"))
-HOST = hosts()["native"]
-
-
-def plain(store):
-    return Formula(Body((Instruction("total", store.buffer.dtype, attribute=0),), (0,)), (), (store,))
 
 
 def matrices(memory, rows, depth, columns, dtype=F32, flip_left=False, flip_right=False):
     left = memory.dense((rows, depth), dtype, (1, 0) if flip_left else None)
     right = memory.dense((depth, columns), dtype, (1, 0) if flip_right else None)
     return Contraction((), (rows,), (columns,), (depth,), left, right, plain(memory.dense((rows, columns), dtype)))
-
-
-def exact_product(memory, kernel):
-    batch, rows, columns, depth = kernel.batch, kernel.rows, kernel.columns, kernel.depth
-    left = memory.read(kernel.left, batch + rows + depth).reshape(*batch, -1, math.prod(depth))
-    right = memory.read(kernel.right, batch + depth + columns).reshape(*batch, math.prod(depth), -1)
-    return (left.astype(F64) @ right.astype(F64)).reshape(batch + rows + columns)
-
-
-def stored(memory, kernel, number=0):
-    return memory.read(kernel.finish.stores[number], kernel.batch + kernel.rows + kernel.columns)
-
-
-def check(memory, kernel, tasks=None, host=HOST):
-    expected, dtype = exact_product(memory, kernel), kernel.left.buffer.dtype
-    memory.arrays[kernel.finish.stores[0].buffer][:] = np.nan
-    run_tasks(tasks or emit_contraction(kernel, host), memory.arrays, host)
-    tolerance = 8 * np.finfo(dtype).eps * math.sqrt(math.prod(kernel.depth))
-    np.testing.assert_allclose(stored(memory, kernel), expected, rtol=0, atol=tolerance)
-
-
-def with_small_caches(host):
-    """So that small products have several blocks each way."""
-    return dataclasses.replace(host, l1_bytes=2 << 10, l2_bytes=8 << 10)
 
 
 @pytest.mark.parametrize("dtype", [F32, F64])
@@ -88,48 +59,6 @@ def test_any_axes_strides_and_bounds(seed):
     kernel = Contraction(batch, rows, columns, depth, left, right, finish)
     methods = possible_methods(Product.of(kernel), host)
     check(memory, kernel, emit_method(methods[seed % len(methods)], host, cores=3), host)
-
-
-def windows(memory, images, side, channels, stride, channels_first):
-    """3 by 3 windows over zero padding, by `(image, y, x, dy, dx, channel)`."""
-    image = memory.dense((images, side, side, channels), F32, (0, 3, 1, 2) if channels_first else None)
-    n, y, x, c = image.position.strides
-    bounds = (Bound(Affine(-1, (0, stride, 0, 1, 0, 0)), side), Bound(Affine(-1, (0, 0, stride, 0, 1, 0)), side))
-    return Access(image.buffer, Affine(-y - x, (n, stride * y, stride * x, y, x, c)), bounds)
-
-
-def reordered(access, axes):
-    def move(affine):
-        return Affine(affine.offset, tuple(affine.strides[axis] for axis in axes))
-
-    return Access(access.buffer, move(access.position), tuple(Bound(move(x.position), x.limit) for x in access.bounds))
-
-
-@pytest.mark.parametrize(
-    ("channels", "filters", "stride", "channels_first"),
-    [(3, 32, 1, False), (40, 3, 1, False), (16, 20, 2, False), (5, 6, 1, True)],
-)
-def test_a_convolution_and_its_filter_gradient(channels, filters, stride, channels_first):
-    memory = Memory()
-    source = windows(memory, 3, 22, channels, stride, channels_first)
-    places, taps = (3, 22 // stride, 22 // stride), (3, 3, channels)
-    weights, output = memory.dense((*taps, filters), F32), memory.dense((*places, filters), F32)
-    check(memory, Contraction((), places, (filters,), taps, source, weights, plain(output)))
-    memory.arrays[output.buffer] /= np.abs(memory.arrays[output.buffer]).max()
-    flipped = reordered(source, (3, 4, 5, 0, 1, 2))
-    check(memory, Contraction((), taps, (filters,), places, flipped, output, plain(weights)))
-    check(
-        memory,
-        Contraction(
-            (),
-            (filters,),
-            taps,
-            places,
-            reordered(output, (3, 0, 1, 2)),
-            source,
-            plain(reordered(weights, (3, 0, 1, 2))),
-        ),
-    )
 
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(50, 30, 21), (40, 900, 64), (45, 64, 2), (7, 40_000, 9)])

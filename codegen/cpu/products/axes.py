@@ -1,6 +1,6 @@
 """Rearranges the axes of accesses without changing which elements they reach, or in what order within a group."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from codegen.ir import Shape
 from codegen.kernels import Access, Affine, Bound
@@ -17,6 +17,16 @@ def pick_axes(access: Access, axes: Sequence[int | None]) -> Access:
 
     bounds = tuple(Bound(pick(bound.position), bound.limit) for bound in access.bounds)
     return Access(access.buffer, pick(access.position), bounds)
+
+
+def scale_axes(access: Access, factors: Mapping[int, int]) -> Access:
+    """Longer steps along some axes."""
+
+    def scale(position: Affine) -> Affine:
+        return Affine(position.offset, tuple(x * factors.get(axis, 1) for axis, x in enumerate(position.strides)))
+
+    bounds = tuple(Bound(scale(bound.position), bound.limit) for bound in access.bounds)
+    return Access(access.buffer, scale(access.position), bounds)
 
 
 def steps_along(access: Access, axis: int) -> tuple[int, ...]:

@@ -8,11 +8,12 @@ import numpy as np
 from codegen.cpu.host import Host
 from codegen.cpu.products.cuts import Cut
 from codegen.cpu.products.methods import Packing
-from codegen.cpu.products.routines import TABLE, begin, end
-from codegen.cpu.products.walks import WalkCall, unravel
+from codegen.cpu.products.routines import end
+from codegen.cpu.products.stages import Stage
+from codegen.cpu.products.walks import unravel
 from codegen.cpu.routines import Arguments, dot
 from codegen.cpu.task import Routine
-from codegen.llvm.builder import I64, U8, Pointer, PointerTo, Register
+from codegen.llvm.builder import I64, U8, Pointer, Register
 
 
 class Course(NamedTuple):
@@ -64,15 +65,13 @@ def driver(host: Host, course: Course) -> Routine:
 
 class _Driver:
     def __init__(self, host: Host, course: Course) -> None:
-        self.course, self.function = course, begin(host, [TABLE, I64, PointerTo(course.dtype)])
-        table, self.chunk, self.scratch = self.function.parameters
-        arguments = Arguments(table)
-        self.cut: Any = Cut._make(arguments.integers(len(Cut._fields)))
-        self.layout: Any = Layout._make(arguments.integers(len(Layout._fields)))
+        stage = Stage(host, course.dtype)
+        self.course, self.function, self.chunk, self.scratch = course, stage.function, stage.chunk, stage.scratch
+        self.cut, self.layout, arguments = stage.record(Cut), stage.record(Layout), stage.arguments
         self.batch_extents = arguments.integers(course.batch_rank - 1)
         self.left, self.right, self.result = (_Matrix(arguments, course) for _ in range(3))
         self.multiply, self.transpose = arguments.pointer(U8), arguments.pointer(U8)
-        self.copy_left, self.copy_right, self.finish = (WalkCall(arguments, table) for _ in range(3))
+        self.copy_left, self.copy_right, self.finish = stage.walks(3)
 
     def write(self) -> Routine:
         function, cut = self.function, self.cut

@@ -2,26 +2,38 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 from codegen.cpu.host import Host, usable_cores
-from codegen.cpu.nests import emit_reduction
 from codegen.cpu.products.cuts import Cut, cut_product
 from codegen.cpu.products.driver import Course, Layout, driver
 from codegen.cpu.products.epilogue import epilogue
-from codegen.cpu.products.methods import Method, Packing, choose_method
+from codegen.cpu.products.methods import Method, Packing, choose_method, estimate_cycles
 from codegen.cpu.products.microkernels import inner_products, outer_products
 from codegen.cpu.products.packing import COPY_VECTORS, copy_along_depth, copy_along_lines, run_width, transpose
+from codegen.cpu.products.parts import finish_parts
 from codegen.cpu.products.patches import copy_patch, table_room
 from codegen.cpu.products.product import Operand, Product
-from codegen.cpu.products.routines import CACHE_LINE, round_up
-from codegen.cpu.products.walks import Walk, with_walks
+from codegen.cpu.products.routines import odd_lines, round_up, row_major_strides
+from codegen.cpu.products.stages import stage_task
+from codegen.cpu.products.walks import Walk
+from codegen.cpu.products.winograd import Tiling, emit_tiling, possible_tilings
 from codegen.cpu.routines import ceil_div
 from codegen.cpu.task import Address, Argument, Task
-from codegen.kernels import Access, Affine, Buffer, Contraction
+from codegen.kernels import Buffer, Contraction
 
 
 def emit_contraction(kernel: Contraction, host: Host) -> list[Task]:
-    return emit_method(choose_method(Product.of(kernel), host), host, usable_cores())
+    method, cores = choose_method(Product.of(kernel), host), usable_cores()
+    tasks = emit_method(method, host, cores)
+    # The plain product cannot run again after stores that have replaced what it loads.
+    tiling = _choose_tiling(method, host) if set(kernel.reads).isdisjoint(kernel.writes) else None
+    return emit_tiling(tiling, tasks, host, cores) if tiling else tasks
+
+
+def _choose_tiling(plain: Method, host: Host) -> Tiling | None:
+    best = min(possible_tilings(plain.product, host), key=lambda tiling: tiling.cycles(host), default=None)
+    return best if best and best.cycles(host) < 0.9 * estimate_cycles(plain, host) else None
 
 
 def emit_method(method: Method, host: Host, cores: int) -> list[Task]:
@@ -36,11 +48,10 @@ def emit_method(method: Method, host: Host, cores: int) -> list[Task]:
         return [_multiply(method, cut, result, host)]
 
     part_size = math.prod(product.batch) * cut.rows * stored_columns
-    partial = Buffer("temporary", product.dtype, cut.parts * part_size)
-    batch_strides = _strides(product.batch, cut.rows * stored_columns)
-    strides = (*batch_strides, *_strides(product.rows, stored_columns), *_strides(product.columns, 1), part_size)
-    multiply = _multiply(method, cut, [Address(partial), *batch_strides, stored_columns, part_size], host)
-    return [multiply, *emit_reduction(product.sum_of_parts(Access(partial, Affine(0, strides)), cut.parts), host)]
+    sums = Buffer("temporary", product.dtype, cut.parts * part_size + host.lanes(product.dtype))
+    batch_strides = row_major_strides(product.batch, cut.rows * stored_columns)
+    multiply = _multiply(method, cut, [Address(sums), *batch_strides, stored_columns, part_size], host)
+    return [multiply, finish_parts(product, sums, cut.parts, stored_columns, host)]
 
 
 def _multiply(method: Method, cut: Cut, result: Sequence[Argument] | None, host: Host) -> Task:
@@ -60,18 +71,15 @@ def _multiply(method: Method, cut: Cut, result: Sequence[Argument] | None, host:
 
     course = Course(dtype, len(batch), method.inner, method.panel(host), method.left, method.right, result is not None)
     chunks = ceil_div(cut.units, cut.units_in_chunk)
-    return Task(driver(host, course), with_walks(arguments, walks), chunks, chunks > 1, scratch_size * dtype.itemsize)
+    return stage_task(driver(host, course), arguments, walks, chunks, scratch_size * dtype.itemsize)
 
 
 def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[Layout, int]:
     """The layout, and how many elements it takes."""
     left, right, dtype = method.product.left, method.product.right, method.product.dtype
-    line, height, panel = CACHE_LINE // dtype.itemsize, method.block.height, method.panel(host)
+    height, panel = method.block.height, method.panel(host)
     spill = COPY_VECTORS * host.lanes(dtype)
-
-    def stride(count: int) -> int:
-        # An odd number of cache lines spreads a block over all the cache's sets.
-        return (ceil_div(count, line) | 1) * line
+    stride = partial(odd_lines, dtype=dtype)
 
     depth_line = stride(cut.depth_block + spill)
     if method.patch:
@@ -131,7 +139,3 @@ def _matrix(operand: Operand) -> list[Argument]:
     buffer, position, _ = operand.access
     batch_strides = position.strides[: len(operand.batch)]
     return [Address(buffer, position.offset), *batch_strides, operand.line_stride, operand.depth_stride]
-
-
-def _strides(extents: Sequence[int], last: int) -> list[int]:
-    return [last * math.prod(extents[axis + 1 :]) for axis in range(len(extents))]

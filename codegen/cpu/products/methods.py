@@ -93,7 +93,8 @@ def estimate_cycles(method: Method, host: Host) -> float:
     product, block, lanes = method.product, method.block, host.lanes(method.product.dtype)
     _, rows, columns, depth = product.extents
     # A large batch counts as a multiple of any height, so that its size does not change the choice.
-    heights = ceil_div(rows, block.height) if rows < 48 else rows / block.height
+    halves = 1 if method.inner or block.height == rows else 2
+    heights = ceil_div(halves * rows, block.height) / halves if rows < 48 else rows / block.height
     blocks = heights * ceil_div(columns, method.panel(host))
     accumulators = block.height * block.width
     if method.inner:

@@ -5,20 +5,30 @@ stride, rows, columns, depth, whether to add to the totals)`. Past the last row 
 If `listed`, the left operand is a patch, and its row and depth strides are the addresses of tables of offsets.
 """
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.blocks import Block, first_lanes, multiply_add, sum_lanes, zeros
+from codegen.cpu.products.blocks import FMA_LATENCY, Block, first_lanes, multiply_add, sum_lanes, zeros
 from codegen.cpu.products.routines import CACHE_LINE, TABLE, begin, end, prefetch
 from codegen.cpu.task import Routine
-from codegen.llvm.builder import I64, Function, PointerTo, Register
+from codegen.llvm.builder import I64, Function, Pointer, PointerTo, Register
 
 
 def _begin(host: Host, dtype: np.dtype, listed: bool) -> Function:
     data, stride = PointerTo(dtype), TABLE if listed else I64
     return begin(host, [data, stride, stride, I64, data, I64, I64, data, I64, I64, I64, I64, I64])
+
+
+def _store(sums: Sequence[Register], targets: Sequence[Pointer], adds: Register) -> None:
+    # Every load comes before the first store, since a repeated row has the same target.
+    totals = adds.function.choose(
+        adds != 0, lambda: [x + at.load(x.lanes) for x, at in zip(sums, targets, strict=True)], lambda: sums
+    )
+    for target, total in zip(targets, totals, strict=True):
+        target.store(total)
 
 
 @cache
@@ -27,39 +37,39 @@ def outer_products(host: Host, dtype: np.dtype, block: Block, listed: bool = Fal
     function, lanes = _begin(host, dtype, listed), host.lanes(dtype)
     left, left_row, left_depth, left_panel, right, right_depth, right_panel = function.parameters[:7]
     totals, totals_row, rows, columns, depth, adds = function.parameters[7:]
-    offsets = range(0, block.width * lanes, lanes)
-    with function.loop(0, rows, block.height, carried=[left]) as down:
-        below = [function.minimum(i, rows - 1 - down.index) if i else 0 for i in range(block.height)]
-        if listed:
-            lines = [left + (left_row + down.index + i).load() for i in below]
-        else:
-            lines = [down.carried[0] + left_row * i for i in below]
-        total_lines = [totals + (down.index + i) * totals_row for i in below]
-        with function.loop(0, columns, block.width * lanes, carried=[right]) as across:
+    panel_width = block.width * lanes
+
+    def multiply_rows(row: Register, first_line: Pointer, height: int) -> None:
+        below = [function.minimum(i, rows - 1 - row) if i else 0 for i in range(height)]
+        lines = [left + (left_row + row + i).load() if listed else first_line + left_row * i for i in below]
+        total_lines = [totals + (row + i) * totals_row for i in below]
+        with function.loop(0, columns, panel_width, carried=[right]) as across:
             corners = [line + across.index for line in total_lines]
             for corner in corners:
-                for offset in range(0, block.width * lanes, CACHE_LINE // dtype.itemsize):
+                for offset in range(0, panel_width, CACHE_LINE // dtype.itemsize):
                     prefetch(corner + offset)
             # The next rows arrive a little with each panel.
             for line in [] if listed else lines:
                 prefetch(line + (left_panel + across.index), nearest=False)
-            start = zeros(function, block.height * block.width, dtype, lanes)
+            start = zeros(function, height * block.width, dtype, lanes)
             with function.loop(0, depth, carried=[across.carried[0], function.constant(0), *start]) as inward:
                 panel, position, *sums = inward.carried
-                vectors = [(panel + offset).load(lanes) for offset in offsets]
+                vectors = [(panel + offset).load(lanes) for offset in range(0, panel_width, lanes)]
                 position = (left_depth + inward.index).load() if listed else position
                 sums = multiply_add(sums, [line + position for line in lines], vectors)
                 inward.next = [panel + right_depth, position + (0 if listed else left_depth), *sums]
-            targets = [corner + offset for corner in corners for offset in offsets]
-            sums = inward.results[2:]
-            # Every load comes before the first store, since a repeated row has the same target.
-            sums = function.choose(
-                adds != 0, lambda: [x + at.load(lanes) for x, at in zip(sums, targets, strict=True)], lambda: sums
-            )
-            for target, total in zip(targets, sums, strict=True):
-                target.store(total)
+            targets = [corner + offset for corner in corners for offset in range(0, panel_width, lanes)]
+            _store(inward.results[2:], targets, adds)
             across.next = [across.carried[0] + right_panel]
-        down.next = [down.carried[0] + left_panel]
+
+    # The last few rows get a block of half the height.
+    half = block.height // 2 if block.height * block.width > 2 * FMA_LATENCY else 0
+    with function.loop(0, rows - half, block.height, carried=[function.constant(0), left]) as down:
+        multiply_rows(down.index, down.carried[1], block.height)
+        down.next = [down.index + block.height, down.carried[1] + left_panel]
+    if half:
+        with function.if_(down.results[0] < rows):
+            multiply_rows(down.results[0], down.results[1], half)
     return end(function, f"outer products {block.height}x{block.width} {dtype}")
 
 
@@ -97,9 +107,5 @@ def inner_products(host: Host, dtype: np.dtype, block: Block, listed: bool = Fal
         scalars = [summed[i // lanes].extract(i % lanes) for i in range(len(sums))]
         lines = [totals + row * totals_row for row in own_rows]
         targets = [line + column for line in lines for column in own_columns]
-        scalars = function.choose(
-            adds != 0, lambda: [x + at.load() for x, at in zip(scalars, targets, strict=True)], lambda: scalars
-        )
-        for target, total in zip(targets, scalars, strict=True):
-            target.store(total)
+        _store(scalars, targets, adds)
     return end(function, f"inner products {block.height}x{block.width} {dtype}")

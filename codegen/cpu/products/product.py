@@ -5,14 +5,13 @@ the flat index within a group.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from codegen.cpu.products.axes import pick_axes, simplify_groups, swap_groups
+from codegen.cpu.products.axes import simplify_groups, swap_groups
 from codegen.ir import Shape
-from codegen.kernels import Access, Body, Contraction, Formula, Instruction, Reduction
+from codegen.kernels import Access, Contraction, Formula
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,8 @@ class Product:
 
     def transposed(self) -> "Product":
         """The same work, with rows as columns."""
-        finish = self._rearranged_finish(lambda access: swap_groups(access, len(self.batch), len(self.rows)))
+        body, *accesses = self.finish
+        finish = Formula(body, *(tuple(swap_groups(x, len(self.batch), len(self.rows)) for x in xs) for xs in accesses))
         return Product(self.right, self.left, self.columns, self.rows, finish)
 
     @property
@@ -100,16 +100,3 @@ class Product:
         if is_matrix and len(stores) == 1 and body.instructions[body.results[0]].function == "total":
             return stores[0] if stores[0].position.strides[-1] == 1 else None
         return None
-
-    def sum_of_parts(self, partial: Access, parts: int) -> Reduction:
-        """Adds up and finishes partial products, which lie over `batch + rows + columns + (parts,)`."""
-        extents = self.batch + self.rows + self.columns
-        kept = [axis for axis, extent in enumerate(extents) if extent > 1]
-        load = Body((Instruction("load", self.dtype, attribute=0),), (0,))
-        terms = Formula(load, (pick_axes(partial, [*kept, len(extents)]),))
-        finish = self._rearranged_finish(lambda access: pick_axes(access, kept))
-        return Reduction(tuple(extents[axis] for axis in kept), (parts,), terms, ("add",), finish)
-
-    def _rearranged_finish(self, rearrange: Callable[[Access], Access]) -> Formula:
-        body, loads, stores = self.finish
-        return Formula(body, tuple(map(rearrange, loads)), tuple(map(rearrange, stores)))

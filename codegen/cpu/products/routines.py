@@ -1,5 +1,6 @@
 """Starting and ending the routines that products and row regions are made of."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,3 +32,13 @@ def prefetch(pointer: Pointer, *, nearest: bool = True) -> None:
 
 def round_up(count: int, multiple: int) -> int:
     return ceil_div(count, multiple) * multiple
+
+
+def odd_lines(count: int, dtype: np.dtype) -> int:
+    """A stride for `count` elements. An odd number of cache lines spreads a block over all the cache's sets."""
+    line = CACHE_LINE // dtype.itemsize
+    return (ceil_div(count, line) | 1) * line
+
+
+def row_major_strides(extents: Sequence[int], last: int) -> tuple[int, ...]:
+    return tuple(last * math.prod(extents[axis + 1 :]) for axis in range(len(extents)))

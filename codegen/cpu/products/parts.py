@@ -1,0 +1,60 @@
+"""Adds up the parts of a product whose depth was split between threads, in order, and finishes it."""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from codegen.cpu.host import Host
+from codegen.cpu.products.epilogue import epilogue
+from codegen.cpu.products.product import Product
+from codegen.cpu.products.routines import end
+from codegen.cpu.products.stages import Stage, stage_task
+from codegen.cpu.products.walks import unravel
+from codegen.cpu.routines import ceil_div
+from codegen.cpu.task import Address, Routine, Task
+from codegen.kernels import Buffer
+from codegen.llvm.builder import Pointer, Register
+
+BYTES_READ_BY_A_CHUNK = 64 << 10
+
+
+class _Sizes(NamedTuple):
+    parts: int
+    part: int
+    rows: int
+    row_block: int
+    row_blocks: int
+    row: int
+    columns: int
+
+
+def add_parts(first: Pointer, stride: Register, parts: Register, target: Pointer, count: Register, lanes: int) -> None:
+    """Writes a loop over `count` elements of each part, rounded up to whole vectors."""
+    function = first.function
+    with function.loop(0, count, lanes) as along:
+        with function.loop(1, parts, carried=[(first + along.index).load(lanes)]) as part:
+            part.next = [part.carried[0] + (first + (along.index + part.index * stride)).load(lanes)]
+        (target + along.index).store(part.results[0])
+
+
+def finish_parts(product: Product, sums: Buffer, parts: int, row: int, host: Host) -> Task:
+    """`sums` is `[part][batch][row][column]`, with a stride of `row`, and then one spare vector."""
+    (batches, rows, columns, _), dtype = product.extents, product.dtype
+    row_block = min(rows, ceil_div(BYTES_READ_BY_A_CHUNK, parts * row * dtype.itemsize))
+    sizes = _Sizes(parts, batches * rows * row, rows, row_block, ceil_div(rows, row_block), row, columns)
+    scratch_bytes = (row_block * row + host.lanes(dtype)) * dtype.itemsize
+    walks = [epilogue(product, host)]
+    return stage_task(_routine(host, dtype), [*sizes, Address(sums)], walks, batches * sizes.row_blocks, scratch_bytes)
+
+
+@cache
+def _routine(host: Host, dtype: np.dtype) -> Routine:
+    stage = Stage(host, dtype)
+    sizes, sums, (finish,) = stage.record(_Sizes), stage.arguments.pointer(dtype), stage.walks(1)
+    batch, down = unravel(stage.chunk, [sizes.row_blocks])
+    row, rows = stage.block(down, sizes.row_block, sizes.rows)
+    first = sums + (batch * sizes.rows + row) * sizes.row
+    add_parts(first, sizes.part, sizes.parts, stage.scratch, rows * sizes.row, host.lanes(dtype))
+    finish(batch, row, rows, 0, sizes.columns, stage.scratch, sizes.row)
+    return end(stage.function, f"add parts {dtype}")

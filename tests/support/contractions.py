@@ -1,0 +1,48 @@
+"""Checks hand-made contractions against NumPy."""
+
+import dataclasses
+import math
+from unittest import mock
+
+import numpy as np
+
+from codegen.cpu.executable import run_tasks
+from codegen.cpu.products import emit_contraction
+from codegen.kernels import Body, Formula, Instruction
+from tests.support.accesses import fenced, hosts
+
+HOST = hosts()["native"]
+
+
+def _hostile_arena(count):
+    """Full of NaN, and fenced where the scratch ends."""
+    return fenced(np.full(-(-count // 64) * 64 or 64, 0xFF, np.uint8), at_end=True)
+
+
+def plain(store):
+    return Formula(Body((Instruction("total", store.buffer.dtype, attribute=0),), (0,)), (), (store,))
+
+
+def exact_product(memory, kernel):
+    batch, rows, columns, depth = kernel.batch, kernel.rows, kernel.columns, kernel.depth
+    left = memory.read(kernel.left, batch + rows + depth).reshape(*batch, -1, math.prod(depth))
+    right = memory.read(kernel.right, batch + depth + columns).reshape(*batch, math.prod(depth), -1)
+    return (left.astype(float) @ right.astype(float)).reshape(batch + rows + columns)
+
+
+def stored(memory, kernel, number=0):
+    return memory.read(kernel.finish.stores[number], kernel.batch + kernel.rows + kernel.columns)
+
+
+def check(memory, kernel, tasks=None, host=HOST, epsilons=8):
+    expected, dtype = exact_product(memory, kernel), kernel.left.buffer.dtype
+    memory.arrays[kernel.finish.stores[0].buffer][:] = np.nan
+    with mock.patch("codegen.cpu.memory.aligned_bytes", _hostile_arena):
+        run_tasks(tasks or emit_contraction(kernel, host), memory.arrays, host)
+    tolerance = epsilons * np.finfo(dtype).eps * math.sqrt(math.prod(kernel.depth))
+    np.testing.assert_allclose(stored(memory, kernel), expected, rtol=0, atol=tolerance)
+
+
+def with_small_caches(host):
+    """So that small products have several blocks each way."""
+    return dataclasses.replace(host, l1_bytes=2 << 10, l2_bytes=8 << 10)
