@@ -8,6 +8,7 @@ import pytest
 from codegen.cpu.executable import run_tasks
 from codegen.cpu.rows import emit_region, layout
 from codegen.cpu.rows.chunks import MOST_CHUNKS, cut_chunks
+from codegen.cpu.rows.maps import worth_fusing
 from codegen.cpu.task import Routine
 from codegen.kernels import (
     Access,
@@ -87,6 +88,20 @@ def test_a_layer_with_any_number_of_rows(name, dtype, depth, width):
         layer = Layer(memory, rows, depth, width, dtype, flipped=depth % 2)
         run(memory, rows, layer.steps, hosts()[name])
         layer.check()
+
+
+@pytest.mark.parametrize(("name", "dtype"), [("wide", F32), ("narrow", F64)])
+def test_layers_that_share_a_body_run_it_inside_their_products_with_the_same_bits(name, dtype):
+    memory, rows, host = Memory(), 150, hosts()[name]
+    layers = [Layer(memory, rows, 7, 11, dtype) for _ in range(3)]
+    steps = [step for layer in layers for step in layer.steps]
+    assert len(worth_fusing(steps, host)) == 3
+    run(memory, rows, steps, host)
+    for layer in layers:
+        layer.check()
+        fused = memory.arrays[layer.y.buffer].copy()
+        run(memory, rows, layer.steps, host)
+        np.testing.assert_array_equal(memory.arrays[layer.y.buffer], fused)
 
 
 def test_threads_change_no_bit():

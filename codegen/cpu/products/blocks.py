@@ -94,7 +94,7 @@ def _evens(group: int, lanes: int) -> list[int]:
 def load_transposed(lines: Sequence[Pointer]) -> list[Register]:
     """Read 16 bytes from each line. Vector `i` of the result holds element `i` of every line."""
     lanes, group = len(lines), 16 // lines[0].dtype.itemsize
-    vectors = [_join([line.load(group) for line in lines[i::group]]) for i in range(group)]
+    vectors = [concatenate([line.load(group) for line in lines[i::group]]) for i in range(group)]
     half = group // 2
     low = [start + i + other for start in range(0, lanes, group) for i in range(half) for other in (0, lanes)]
     high = [lane + half for lane in low]
@@ -103,7 +103,8 @@ def load_transposed(lines: Sequence[Pointer]) -> list[Register]:
     return vectors
 
 
-def _join(pieces: list[Register]) -> Register:
+def concatenate(pieces: Sequence[Register]) -> Register:
+    """Their number is a power of two."""
     while len(pieces) > 1:
         pieces = [x.shuffle(range(2 * x.lanes), y) for x, y in zip(pieces[::2], pieces[1::2], strict=True)]
     return pieces[0]

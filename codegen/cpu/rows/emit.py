@@ -11,7 +11,7 @@ from codegen.cpu.rows.accumulators import Accumulator, close_call, open_call
 from codegen.cpu.rows.chunks import cut_chunks
 from codegen.cpu.rows.driver import SUM_VECTORS, add_partial_sums, run_tiles
 from codegen.cpu.rows.layout import choose_accumulators, choose_tiling, place_tiles
-from codegen.cpu.rows.maps import map_calls, reduce_call
+from codegen.cpu.rows.maps import map_calls, reduce_call, worth_fusing
 from codegen.cpu.rows.steps import Call, Tiling
 from codegen.cpu.rows.sums import sum_calls
 from codegen.cpu.task import Address, Argument, Task
@@ -35,7 +35,8 @@ def tuning(host: Host) -> Tuning:
 def emit_region(region: RowRegion, host: Host) -> list[Task]:
     accumulators, accumulator_bytes = choose_accumulators(region, host)
     tiling = choose_tiling(region, accumulator_bytes, host)
-    calls = [call for step in region.steps for call in _calls(tiling, step, accumulators)]
+    fused = worth_fusing(region.steps, host)
+    calls = [call for step in region.steps for call in _calls(tiling, step, accumulators, step in fused)]
     offsets, tile_bytes = place_tiles(calls, tiling)
     bounds = _chunk_bounds(region, tiling, accumulator_bytes)
     chunks = len(bounds) - 1
@@ -53,9 +54,9 @@ def emit_region(region: RowRegion, host: Host) -> list[Task]:
     return [Task(run_tiles(host), arguments, chunks, chunks > 1, accumulator_bytes + tile_bytes), *adding]
 
 
-def _calls(tiling: Tiling, step: RowStep, accumulators: dict[Buffer, Accumulator]) -> Sequence[Call]:
+def _calls(tiling: Tiling, step: RowStep, accumulators: dict[Buffer, Accumulator], fused: bool) -> Sequence[Call]:
     if isinstance(step, RowMap):
-        return map_calls(tiling, step)
+        return map_calls(tiling, step, fused)
     if isinstance(step, RowReduce):
         return [reduce_call(tiling, step)]
     return sum_calls(tiling, step, accumulators[step.target])

@@ -5,7 +5,15 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from codegen.cpu.products.blocks import Block, first_lanes, load_transposed, multiply_add, tallest_block, zeros
+from codegen.cpu.products.blocks import (
+    Block,
+    concatenate,
+    first_lanes,
+    load_transposed,
+    multiply_add,
+    tallest_block,
+    zeros,
+)
 from codegen.cpu.products.routines import prefetch
 from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, split
@@ -125,7 +133,8 @@ def _add_rearranged(tiling: Tiling, shape: Accumulator, left_stride: int, right_
                 with function.loop(0, tiling.rows, max(copies, 16 // dtype.itemsize)) as row:
                     corner = term.carried[0] + (row.index * panel + column.index * lanes)
                     lines = [first + row.index + n * right_stride for n in range(features)]
-                    for n, vector in enumerate(load_transposed(lines) if copies == 1 else [_joined(lines, copies)]):
+                    vectors = load_transposed(lines) if copies == 1 else [concatenate([x.load(copies) for x in lines])]
+                    for n, vector in enumerate(vectors):
                         (corner + n * panel).store(vector)
             term.next = [term.carried[0] + tiling.rows * panel]
 
@@ -146,14 +155,6 @@ def _add_rearranged(tiling: Tiling, shape: Accumulator, left_stride: int, right_
                 term.next = [term.carried[0] + tiling.rows * panel, *row.results[1:]]
             _add_block(corner, line_size, across, term.results[1:])
     return step.end(f"row sum {height}x{width} {dtype}, {copies} copies")
-
-
-def _joined(lines: list[Pointer], count: int) -> Register:
-    """The first `count` elements of each line, end to end."""
-    if len(lines) == 1:
-        return lines[0].load(count)
-    half = len(lines) // 2
-    return _joined(lines[:half], count).shuffle(range(len(lines) * count), _joined(lines[half:], count))
 
 
 def _repeated(piece: Register, lanes: int) -> Register:
