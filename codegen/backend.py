@@ -1,12 +1,13 @@
 """What a session needs from a back end."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from codegen.ir import Program, Shape
+from codegen.kernels import Kernel, Schedule
 
 
 class OutOfMemory(Exception):
@@ -42,6 +43,14 @@ class Listing:
     llvm: str
     asm: str
     """The host's assembly, or PTX."""
+    schedule: Schedule | None = None
+
+
+class Piece(NamedTuple):
+    """Part of a run. `run` returns when its kernels have ended."""
+
+    kernels: tuple[Kernel, ...]
+    run: Callable[[], object]
 
 
 class Backend(Protocol):
@@ -51,3 +60,8 @@ class Backend(Protocol):
         """Optimise and compile a freshly lowered program, bound to one storage for each of `program.state`."""
 
     def explain(self, program: Program) -> Listing: ...
+
+    def dissect(
+        self, program: Program, state: Sequence[Storage], feeds: Sequence[np.ndarray]
+    ) -> tuple[Schedule, list[Piece]]:
+        """A run in pieces, which may be called in order any number of times. They write `state` whatever the checks."""

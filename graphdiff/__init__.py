@@ -20,6 +20,7 @@ from graphdiff import signal as spectral
 from graphdiff.autodiff.custom import custom_gradient
 from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
 from graphdiff.export import methods as _methods
+from graphdiff.gradient_check import check_gradients
 from graphdiff.graph import (
     Dimension,
     DType,
@@ -90,7 +91,7 @@ from graphdiff.ops.arithmetic import (
 )
 from graphdiff.ops.arithmetic import truediv as divide
 from graphdiff.ops.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
-from graphdiff.ops.broadcasting import broadcast_to
+from graphdiff.ops.broadcasting import broadcast_dynamic_shape, broadcast_static_shape, broadcast_to
 from graphdiff.ops.casts import angle, cast, conj, imag, real, to_double, to_float, to_int32, to_int64
 from graphdiff.ops.casts import make_complex as complex
 from graphdiff.ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from codegen.backend import Executable, Listing, Storage
+from codegen.backend import Executable, Listing, Piece, Storage
 from codegen.cpu.bands import Chain, chain_kernels, emit_chain
 from codegen.cpu.batches import together
 from codegen.cpu.executable import CpuExecutable
@@ -13,6 +13,7 @@ from codegen.cpu.host import Host, current_host, default_threads
 from codegen.cpu.listing import listing
 from codegen.cpu.memory import HostStorage, SharedArena
 from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter
+from codegen.cpu.pieces import link_pieces
 from codegen.cpu.plan import LinkedPlan, Work
 from codegen.cpu.products import emit_contraction
 from codegen.cpu.rows import emit_region, tuning
@@ -50,6 +51,20 @@ class CpuBackend:
     def explain(self, program: Program) -> Listing:
         scheduled = schedule(program, tuning(self.host))
         return listing(scheduled, emit_schedule(scheduled, self.host), self.host, self.threads)
+
+    def dissect(
+        self, program: Program, state: Sequence[Storage], feeds: Sequence[np.ndarray]
+    ) -> tuple[Schedule, list[Piece]]:
+        scheduled = schedule(program, tuning(self.host))
+        units = [*chain_kernels(scheduled, self.host), *scheduled.commit]
+        parts = [(x.kernels if isinstance(x, Chain) else [x], emit_kernel(x, self.host)) for x in units]
+        arrays = [
+            *feeds,
+            *(cast(HostStorage, x).array for x in state),
+            *(np.empty(x.size, x.dtype) for x in scheduled.results),
+        ]
+        bound = dict(zip(scheduled.feeds + scheduled.state + scheduled.results, arrays, strict=True))
+        return scheduled, link_pieces(parts, bound, self.host, self.threads)
 
 
 def emit_schedule(scheduled: Schedule, host: Host) -> Work:

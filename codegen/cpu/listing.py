@@ -17,7 +17,7 @@ def listing(scheduled: Schedule, work: Work, host: Host, threads: int) -> Listin
         f"Kernels: {len(scheduled.kernels) + len(scheduled.commit)}, as {len(steps)} tasks "
         f"({shared} shared between threads) of {len(routines)} distinct routines",
         f"Memory: {work.lay_out_temporaries()[1]:,} bytes of arena, {work.scratch_bytes:,} of scratch for each thread",
-        format_schedule(scheduled),
+        *scheduled.notes,
     ]
     titled = [(f"routine {number}: {routine.label}", routine.text) for number, routine in enumerate(routines)]
     comment = "#" if host.is_x86 else "//"
@@ -26,4 +26,5 @@ def listing(scheduled: Schedule, work: Work, host: Host, threads: int) -> Listin
         ir=f"{format_program(scheduled.simplified)}\n\n{format_schedule(scheduled, steps=True)}",
         llvm="\n".join(f"; {title}\n{text}" for title, text in titled),
         asm="\n".join(f"{comment} {title}\n{jit.assembly(text, host)}" for title, text in titled),
+        schedule=scheduled,
     )

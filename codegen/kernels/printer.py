@@ -1,5 +1,6 @@
 """Schedules as text, with one line for each kernel and each step of a row region."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable
 
@@ -53,6 +54,11 @@ class _Names:
 def _functions(body: Body) -> str:
     counts = Counter(x.function for x in body.instructions if x.function not in ("load", "literal", "total"))
     return "{" + " ".join(name if count == 1 else f"{name}*{count}" for name, count in counts.items()) + "}"
+
+
+def describe_loops(kernel: Kernel) -> str:
+    """The kind of kernel and its extents, without its arithmetic."""
+    return re.sub(r"( then)? {.*?}", "", _describe(kernel))
 
 
 def _describe(kernel: Kernel) -> str:

@@ -53,5 +53,7 @@ class Schedule:
     commit: list[Map]
     """The only kernels that write state. They write nothing else, and may run in any order or all at once."""
     origins: dict[Kernel, list[Any]] = field(default_factory=dict)
+    apart: dict[Kernel, dict[Kernel, str]] = field(default_factory=dict)
+    """For people: why each kernel was not fused with each of those whose results it reads."""
     notes: list[str] = field(default_factory=list)
     """For people: which row regions were formed or refused, and what ended each."""

@@ -15,6 +15,7 @@ from codegen.passes.fuse.layouts import strided
 from codegen.passes.fuse.nests import Buffers, Draft, write_map, write_nest
 from codegen.passes.fuse.nodes import Node, Source, Store, given, in_order, place_parts, read, store
 from codegen.passes.fuse.ordering import order_for_memory
+from codegen.passes.fuse.reasons import explain_boundaries
 from codegen.passes.legalise import legalise
 from codegen.passes.regions import Region, form_regions
 from codegen.passes.simplify import simplify
@@ -45,6 +46,7 @@ def fuse(program: Program, simplified: Program, tuning: Tuning) -> Schedule:
 
     buffers = Buffers()
     kept = _write_in_place(outputs, buffers) + [node for update in updates for node in update.needs]
+    written = {}
     for group in order_for_memory(form_groups(in_order(kept), kept, tuning.most_instructions)):
         if isinstance(region := group.roots[0], Region):
             plan.kernels.append(region.write(buffers))
@@ -52,6 +54,10 @@ def fuse(program: Program, simplified: Program, tuning: Tuning) -> Schedule:
         elif (kernel := write_nest(group, buffers)) is not None:
             plan.kernels.append(kernel)
             plan.origins[kernel] = _origins([*group.totals, *reversed(group.inlined), *group.roots])
+        else:
+            continue
+        written[group] = plan.kernels[-1]
+    plan.apart = explain_boundaries(written, tuning.most_instructions)
     for update in updates:
         plan.commit.append(write_map(Draft(update.stores, set(update.nodes)), buffers))
         plan.origins[plan.commit[-1]] = _origins(reversed(update.nodes))

@@ -5,19 +5,21 @@ import re
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 
 import numpy as np
 
-from codegen.backend import Listing, Storage
+from codegen.backend import Listing, Piece, Storage
 from codegen.ir import Program, Shape
 from codegen.ir.printer import format_program
+from codegen.kernels import Schedule
 from codegen.ptx.assembly import to_ptx
 from codegen.ptx.device import Device, Kernel, Memory
 from codegen.ptx.executable import GpuExecutable
 from codegen.ptx.kernels.job import Card, ceil_div
 from codegen.ptx.launches import Entry, module_text
+from codegen.ptx.pieces import plan_apart
 from codegen.ptx.plan import Plan, make_plan
 
 _MOST_KERNELS = 4096
@@ -79,7 +81,22 @@ class GpuBackend:
         return DeviceStorage(self.device, dtype, shape)
 
     def compile(self, program: Program, state: Sequence[Storage]) -> GpuExecutable:
-        plan = make_plan(program, self.card)
+        return self._load(make_plan(program, self.card), state)
+
+    def dissect(
+        self, program: Program, state: Sequence[Storage], feeds: Sequence[np.ndarray]
+    ) -> tuple[Schedule, list[Piece]]:
+        plan, spans = plan_apart(program, self.card)
+        executable = self._load(plan, state)
+        executable(*feeds)
+
+        def piece(span: slice) -> Callable[[], object]:
+            replay = self.device.record(executable.levels[span])
+            return lambda: (replay.run(), executable)  # A replay does not keep its memory alive.
+
+        return plan.schedule, [Piece((kernel,), piece(span)) for kernel, span in spans.items()]
+
+    def _load(self, plan: Plan, state: Sequence[Storage]) -> GpuExecutable:
         kernels = _kernels_of(self.device).load(bundle.entry() for bundle in plan.bundles)
         memory = [storage.memory for storage in state if isinstance(storage, DeviceStorage)]
         return GpuExecutable(self.device, plan, kernels, memory, self._arena(plan.sizes["arena"]))
@@ -128,4 +145,6 @@ def _listing(plan: Plan, card: Card) -> Listing:
             work = jobs + ", ".join(labels[:4] + ["..."] * (len(labels) > 4))
             lines.append(f"  {number}: {names[bundle.entry()]} <<<{bundle.blocks}, {bundle.jobs[0].threads}>>> {work}")
     llvm, summary = module_text(names), "\n".join(lines + plan.schedule.notes)
-    return Listing(summary, format_program(plan.schedule.simplified), llvm, to_ptx(llvm, card.architecture))
+    return Listing(
+        summary, format_program(plan.schedule.simplified), llvm, to_ptx(llvm, card.architecture), plan.schedule
+    )

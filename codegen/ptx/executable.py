@@ -96,7 +96,7 @@ class GpuExecutable:
         verdicts = schedule.verdicts
         self._verdicts = twin(verdicts, verdicts.dtype, (verdicts.size,)) if verdicts else None
         self._failures = [(check.message, check.origin) for check in schedule.simplified.checks]
-        self._replay = device.record(levels)
+        self.levels, self._replay = levels, device.record(levels)
         self._memory = [*areas.values(), *state]
 
     def __call__(self, *feeds: np.ndarray) -> list[np.ndarray]:

@@ -2,24 +2,25 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from codegen import ir
 from codegen.backend import Listing
-from graphdiff.graph.errors import InvalidArgumentError
+from graphdiff.session.kernel_table import KernelSummary, kernel_table, summarise_kernels
 from graphdiff.session.lowering import lower_stage
 from graphdiff.session.plan import Plan
+from graphdiff.session.rehearsal import Rehearsal
 from graphdiff.session.steps import NativeStep
-from graphdiff.session.store import Store
+from graphdiff.session.tables import counted
 
 
 class Explanation:
-    """Prints as a summary of a plan, and holds the text of its stages at each level of the compiler."""
+    """Prints as a summary of a plan. It holds a record of each of the `kernels`, and the text of its stages."""
 
-    def __init__(self, summary: str, listings: Sequence[Listing], is_ptx: bool) -> None:
+    def __init__(self, summary: str, kernels: list[KernelSummary], listings: Sequence[Listing], is_ptx: bool) -> None:
+        self.kernels = kernels
         self._summary, self._listings, self._is_ptx = summary, listings, is_ptx
 
     @cached_property
@@ -48,8 +49,9 @@ class Explanation:
         return self._summary
 
 
-def explain_plan(plan: Plan, feeds: Sequence[np.ndarray], store: Store, target: str | None) -> Explanation:
+def explain_plan(rehearsal: Rehearsal, target: str | None) -> Explanation:
     """Stages before the last are run without their writes, since later shapes may depend on what they compute."""
+    plan = rehearsal.plan
     list_program = _lister(plan, target)
     stages = [step for step in plan.steps if isinstance(step, NativeStep)]
     listings: dict[NativeStep, Listing] = {}
@@ -57,28 +59,25 @@ def explain_plan(plan: Plan, feeds: Sequence[np.ndarray], store: Store, target: 
     def explain_stage(step: NativeStep, inputs: list[np.ndarray], specialised: list[np.ndarray]) -> list[np.ndarray]:
         program, owners = lower_stage(step.stage, [x.shape for x in inputs], specialised)
         listings[step] = list_program(program)
-        if step is stages[-1]:
-            return []
-        store.require_initialized(variable.op for variable in step.stage.reads)
-        store.bring(owners, plan.place)
-        state = [store.storage(owner, plan.place) for owner in owners]
-        return plan.place.backend.compile(replace(program, writes={}), state)(*inputs)
+        return [] if step is stages[-1] else rehearsal.run(program, rehearsal.state(step, owners), inputs)
 
-    try:
-        plan.walk(feeds, explain_stage, plan.steps[: plan.steps.index(stages[-1]) + 1] if stages else [])
-    except ir.CheckFailed as failure:
-        raise InvalidArgumentError.at(failure.origin, failure.message) from None
+    rehearsal.walk(explain_stage, plan.steps[: plan.steps.index(stages[-1]) + 1] if stages else [])
 
     hosts = len(plan.steps) - len(stages)
-    counts = [_count(len(plan.ops), "op"), _count(len(stages), "native stage"), _count(hosts, "host step")]
+    counts = [counted(len(plan.ops), "op"), counted(len(stages), "native stage"), counted(hosts, "host step")]
     lines = [f"Plan for {target or plan.place.name}: {', '.join(counts)}"]
+    kernels: list[KernelSummary] = []
     for step in plan.steps:
         if isinstance(step, NativeStep):
-            lines.append(f"Stage {stages.index(step) + 1}: {_count(len(step.stage.nodes), 'op')}")
-            lines += [f"  {line}" for line in listings[step].summary.splitlines()]
+            schedule = listings[step].schedule
+            own = list(summarise_kernels(schedule, len(kernels) + 1).values()) if schedule else []
+            kernels += own
+            lines.append(f"Stage {stages.index(step) + 1}: {counted(len(step.stage.nodes), 'op')}")
+            lines += [f"  {line}" for line in listings[step].summary.splitlines() + kernel_table(own)]
         else:
             lines.append(f"Host step: {step.op} at {step.op.source}")
-    return Explanation("\n".join(lines), list(listings.values()), target is not None or plan.place.kind == "GPU")
+    is_ptx = target is not None or plan.place.kind == "GPU"
+    return Explanation("\n".join(lines), kernels, list(listings.values()), is_ptx)
 
 
 def _lister(plan: Plan, target: str | None) -> Callable[[ir.Program], Listing]:
@@ -89,7 +88,3 @@ def _lister(plan: Plan, target: str | None) -> Callable[[ir.Program], Listing]:
     from codegen.ptx.backend import explain
 
     return partial(explain, architecture=target)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

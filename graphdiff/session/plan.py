@@ -90,7 +90,7 @@ class Plan:
             check_shape(tensor, array.shape)
 
     def walk(
-        self, arrays: Sequence[np.ndarray], run_stage: StageRunner, steps: Sequence[NativeStep | Node]
+        self, arrays: Sequence[np.ndarray], run_stage: StageRunner, steps: Iterable[NativeStep | Node]
     ) -> "_Values":
         """Go through some of the steps, with `run_stage` for the native ones."""
         self._check_shapes(arrays)

@@ -1,6 +1,7 @@
 """Sessions: they run parts of a graph, and hold its variables' values."""
 
 import copy
+import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
@@ -12,9 +13,12 @@ from graphdiff.graph.nest import is_nested, map_leaves
 from graphdiff.session.config import ConfigProto
 from graphdiff.session.explanation import Explanation, explain_plan
 from graphdiff.session.feeds import as_feed, fed_tensor, flatten_feeds
+from graphdiff.session.nan_search import Culprit, find_culprit
 from graphdiff.session.partition import runs_on_host
 from graphdiff.session.placement import Placer
 from graphdiff.session.plan import Plan
+from graphdiff.session.profiling import Profile, profile_plan
+from graphdiff.session.rehearsal import Rehearsal
 from graphdiff.session.store import Store
 
 KEPT_PLANS = 256
@@ -114,11 +118,35 @@ class Session:
 
         A `target` such as `"sm_90"` gives the plan for that GPU, with its `ptx`, on any machine. No variable changes.
         """
-        feeds = _flat_feeds(_NO_FEEDS if feed_dict is None else feed_dict)
         with self._lock:
-            plan = self._plan(_Structure(fetches).leaves, feeds)
-            arrays = [as_feed(fed_tensor(self._graph, key), value) for key, value in feeds.items()]
-            return explain_plan(plan, arrays, self._store, target)
+            return explain_plan(self._rehearsal(fetches, feed_dict), target)
+
+    def profile(
+        self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, trace: str | os.PathLike[str] | None = None
+    ) -> Profile:
+        """Time each kernel of a run, and print the time of each of your lines. No variable changes.
+
+        `trace` is a path for a Chrome trace.
+        """
+        with self._lock:
+            profile = profile_plan(self._rehearsal(fetches, feed_dict))
+        if trace is not None:
+            profile.write_trace(trace)
+        print(profile)
+        return profile
+
+    def find_nan(self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None) -> Culprit | None:
+        """The first op of a run that turns finite inputs into NaN or infinity, or `None`. No variable changes.
+
+        The result prints as a report, and has `op` and `forward_op`. If no op is at fault, a feed or a variable may be.
+        """
+        with self._lock:
+            return find_culprit(self._rehearsal(fetches, feed_dict))
+
+    def _rehearsal(self, fetches: Any, feed_dict: Mapping[Any, Any] | None) -> Rehearsal:
+        feeds = _flat_feeds(_NO_FEEDS if feed_dict is None else feed_dict)
+        plan = self._plan(_Structure(fetches).leaves, feeds)
+        return Rehearsal(plan, [as_feed(fed_tensor(self._graph, key), x) for key, x in feeds.items()], self._store)
 
     def _plan(self, fetches: list[Any], feed_keys: Iterable[Any]) -> Plan:
         if self._closed:

@@ -94,7 +94,7 @@ def test_explain_shows_every_level():
     x = ir.placeholder(F32, (100,))
     listing = CpuBackend(2).explain(ir.Program((x,), (ir.sqrt(x),)))
     assert "Kernels: 1" in listing.summary
-    assert all("sqrt" in text for text in (listing.summary, listing.ir, listing.llvm, listing.asm))
+    assert all("sqrt" in text for text in (listing.ir, listing.llvm, listing.asm))
 
 
 def test_a_processor_that_is_unknown_or_cannot_run_here_is_refused(monkeypatch):

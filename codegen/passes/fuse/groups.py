@@ -23,6 +23,7 @@ MOST_REPEATED_INSTRUCTIONS = 4
 """What repeating a value in each of its consumers may cost, in place of a store and a load."""
 MOST_SEARCHED_EDGES = 256
 """Two groups stay apart if it takes longer than this to see that no path joins them, which keeps fusion linear."""
+_NO_ROOM = "the body would be too long, or its loops would not nest"
 
 
 @dataclass(slots=True)
@@ -174,7 +175,7 @@ class _Merger:
     def try_merging(self, first: Group, second: Group) -> None:
         if first.position > second.position:
             first, second = second, first
-        if first is second or not self.fit_one_kernel(first, second):
+        if first is second or obstacle(first, second, self.most_instructions):
             return
         position = _position_between(first, second)
         if position is None:
@@ -198,19 +199,25 @@ class _Merger:
             del other.before[gone]
             other.before[kept] = kept.after[other] = None
 
-    def fit_one_kernel(self, first: Group, second: Group) -> bool:
-        if not (first.fusible and second.fusible) or any(second.reads.get(root) for root in first.roots):
-            return False
-        if first.totals and second.totals:
-            a, b = first.totals[0], second.totals[0]
-            if not (isinstance(a, Fold) and isinstance(b, Fold) and (a.domain, a.axes) == (b.domain, b.axes)):
-                return False
-            if not first.terms.has_room_for(second.terms, self.most_instructions):
-                return False
-        for total in (first.totals + second.totals)[:1]:
-            if not first.body.cuts | second.body.cuts <= cuts_of(total.shape):
-                return False
-        return first.body.has_room_for(second.body, self.most_instructions)
+
+def obstacle(first: Group, second: Group, most_instructions: int) -> str:
+    """Why two groups do not fit in one kernel, or "" if they do."""
+    if not (first.fusible and second.fusible):
+        return "row regions, scans, scatters and joins run alone"
+    if any(second.reads.get(root) for root in first.roots):
+        if second.totals:
+            return "a product or a sum reads it from memory"
+        return "it is read broadcast, shifted or in another order"
+    if first.totals and second.totals:
+        a, b = first.totals[0], second.totals[0]
+        if not (isinstance(a, Fold) and isinstance(b, Fold) and (a.domain, a.axes) == (b.domain, b.axes)):
+            return "a kernel has one product, or sums over one shape"
+        if not first.terms.has_room_for(second.terms, most_instructions):
+            return _NO_ROOM
+    for total in (first.totals + second.totals)[:1]:
+        if not first.body.cuts | second.body.cuts <= cuts_of(total.shape):
+            return "the work does not follow the shape of the product or the sum"
+    return "" if first.body.has_room_for(second.body, most_instructions) else _NO_ROOM
 
 
 def _position_between(first: Group, second: Group) -> int | None:
