@@ -7,12 +7,17 @@ import numpy as np
 from codegen import ir
 from graphdiff.graph import (
     Dims,
+    NotDifferentiable,
     Op,
     Operation,
     RegisterGradient,
     Tensor,
+    TensorShape,
     TensorSpec,
     apply_op,
+    as_dims,
+    broadcast_dims,
+    convert_matching,
     format_dims,
     is_known,
     register_op,
@@ -78,6 +83,32 @@ class SumLike(Op):
         return ir.reshape(ir.reduce("add", x, axes), model.shape)
 
 
+@register_op("BroadcastArgs")
+class BroadcastArgs(Op):
+    """The shape that two shapes broadcast to."""
+
+    input_names = ("s0", "s1")
+    static_inputs = (0, 1)
+
+    def infer(self, first: TensorSpec, second: TensorSpec) -> TensorSpec:
+        self.require_same_dtype(first, second)
+        dims = broadcast_dims(self.shape_from(first), self.shape_from(second))
+        return TensorSpec(first.dtype, [None if dims is None else len(dims)])
+
+    def lower(self, first: np.ndarray, second: np.ndarray) -> ir.Value:
+        return ir.constant(ir.broadcast_shapes(tuple(first), tuple(second)), first.dtype)
+
+
+def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
+    """The shape that two shapes, given as integer vectors, broadcast to."""
+    return apply_op("BroadcastArgs", convert_matching(index_list(shape_x), index_list(shape_y)))
+
+
+def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
+    """What is known of the shape that two static shapes broadcast to."""
+    return TensorShape(broadcast_dims(as_dims(shape_x), as_dims(shape_y)))
+
+
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """`input`, repeated along new axes and axes of extent 1 until it has `shape`."""
     return apply_op("BroadcastTo", [input, index_list(shape)], name)
@@ -121,3 +152,6 @@ def _BroadcastGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
 @RegisterGradient("SumLike")
 def _SumLikeGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     return [broadcast_like(grad, op.inputs[0]), None]
+
+
+NotDifferentiable("BroadcastArgs")

@@ -90,7 +90,8 @@ def matvec(
 def cross(a: Any, b: Any, name: str | None = None) -> Tensor:
     """The cross products of the 3-vectors along the last axes of two tensors of one shape."""
     with name_scope(name, "Cross", [a, b]) as scope:
-        u, v = zip(*map(unstack, unstack(stack(convert_matching(a, b)), 3, -1)), strict=True)
+        pairs = unstack(stack(convert_matching(a, b)), 3, -1)
+        u, v = zip(*(unstack(pair, 2) for pair in pairs), strict=True)
         return stack([u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)], -1, scope)
 
 

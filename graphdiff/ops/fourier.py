@@ -140,7 +140,7 @@ def _fitted(x: Tensor, dims: Tensor) -> Tensor:
 _DOCS = {
     "FFT": "The discrete Fourier transform over the last {}.",
     "IFFT": "The inverse discrete Fourier transform over the last {}.",
-    "RFFT": "The transform of real values over the last {}, cut or padded to `fft_length`, without negative frequencies.",
+    "RFFT": "The transform of real values over the last {}, cut or padded to `fft_length`, for frequencies >= 0.",
     "IRFFT": "The real values of extents `fft_length` that have this transform over the last {}.",
 }
 fft, fft2d, fft3d = (_transform("FFT", count) for count in (1, 2, 3))

@@ -66,7 +66,7 @@ class ExtractImagePatchesGrad(Patching):
 
 
 def extract_patches(images: Any, sizes: Any, strides: Any, rates: Any, padding: str, name: str | None = None) -> Tensor:
-    """Each window of `[batch, height, width, channels]` images, flattened. The three lists are `[1, rows, columns, 1]`."""
+    """Each window of a batch of images, flattened. The three lists are `[1, rows, columns, 1]`."""
     lists = {"ksizes": sizes, "strides": strides, "rates": rates}
     attrs = {key: tuple(map(operator.index, numbers)) for key, numbers in lists.items()}
     return apply_op("ExtractImagePatches", [images], name, padding=padding, **attrs)

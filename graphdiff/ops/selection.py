@@ -1,6 +1,7 @@
 """Picking and regrouping slices, where the data decide how many there are."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -29,10 +30,10 @@ from graphdiff.graph import (
 )
 from graphdiff.ops.arguments import index_list, positive_axis
 from graphdiff.ops.casts import cast
-from graphdiff.ops.fills import arange, ones_like
+from graphdiff.ops.fills import arange, ones_like, zeros_like
 from graphdiff.ops.gathering import gather
 from graphdiff.ops.joining import concat
-from graphdiff.ops.logic import where
+from graphdiff.ops.logic import equal, where, where_v2
 from graphdiff.ops.reductions import reduce_prod
 from graphdiff.ops.segments import unsorted_segment_sum
 from graphdiff.ops.shapes import reshape, shape_of, size
@@ -170,7 +171,17 @@ def _DynamicPartitionGrad(op: Operation, *grads: Tensor) -> list[Tensor | None]:
 @RegisterGradient("DynamicStitch")
 def _DynamicStitchGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     indices = op.inputs[: op.attrs["N"]]
-    return [*(None for _ in indices), *(gather(grad, part) for part in indices)]
+    # Stitching a number for each slice shows which of them were overwritten.
+    starts = itertools.accumulate(map(size, indices), initial=0)
+    numbers = [
+        reshape(start + arange(size(part)), shape_of(part)) for part, start in zip(indices, starts, strict=False)
+    ]
+    winners, padded = dynamic_stitch(indices, numbers), concat([grad, zeros_like(grad[:1])], 0)
+    sources = [
+        where_v2(equal(gather(winners, part), own), cast(part, dtypes.int64), shape_of(grad)[0])
+        for part, own in zip(indices, numbers, strict=True)
+    ]
+    return [*(None for _ in indices), *(gather(padded, part) for part in sources)]
 
 
 @RegisterGradient("Unique")

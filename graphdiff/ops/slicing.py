@@ -14,6 +14,7 @@ from graphdiff.graph import (
     Operation,
     RegisterGradient,
     Tensor,
+    TensorLike,
     TensorSpec,
     apply_op,
     convert_to_tensor,
@@ -26,6 +27,7 @@ from graphdiff.ops.arguments import index_list
 from graphdiff.ops.casts import cast
 from graphdiff.ops.fills import ones_like
 from graphdiff.ops.offsets import slice_at
+from graphdiff.ops.selection import boolean_mask
 from graphdiff.ops.shapes import shape_of
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -202,7 +204,9 @@ def _narrowed(tensor: Any, key: Sequence[Any]) -> tuple[Any, list[Any]]:
 
 
 def getitem(tensor: Any, key: Any) -> Tensor:
-    """`tensor[key]`, by NumPy's rules for integers, slices, `...` and `None`."""
+    """`tensor[key]`, by NumPy's rules for integers, slices, `...` and `None`, or for one boolean mask."""
+    if isinstance(key, TensorLike | np.ndarray) and key.dtype.kind == "b":
+        return boolean_mask(tensor, key)
     masks = dict.fromkeys(MASKS, 0)
     bounds = []
     tensor, key = _narrowed(tensor, key if isinstance(key, tuple | list) else (key,))

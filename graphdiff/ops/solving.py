@@ -24,7 +24,6 @@ from graphdiff.ops.casts import conj, imag, make_complex, real
 from graphdiff.ops.demand import needs_gradient
 from graphdiff.ops.diagonals import matrix_diag_part, matrix_dims, matrix_set_diag
 from graphdiff.ops.matmul import matmul
-from graphdiff.ops.powers import log
 from graphdiff.ops.reductions import reduce_sum
 
 _SUBSTITUTION_BLOCK = 64
@@ -45,6 +44,13 @@ class OnSquares(HostOp):
     def infer(self, x: TensorSpec) -> Any:
         batch, size = self.square_dims(x)
         return TensorSpec(x.dtype, None if batch is None else (*batch, size, size))
+
+
+def finite(x: np.ndarray) -> np.ndarray:
+    """`x`, checked: LAPACK's iterations need not end on other input."""
+    if not np.isfinite(x).all():
+        raise ValueError("the matrix has an element that is infinite or NaN")
+    return x
 
 
 def _adjoint_if(wanted: bool, x: np.ndarray) -> np.ndarray:
@@ -76,6 +82,20 @@ class MatrixDeterminant(OnSquares):
 
     def compute(self, x: np.ndarray) -> np.ndarray:
         return np.linalg.det(x)
+
+
+@register_op("Cofactors")
+class Cofactors(OnSquares):
+    """The conjugate of each matrix's cofactors, which is the gradient of its determinant even if it is singular."""
+
+    def compute(self, x: np.ndarray) -> np.ndarray:
+        x = x.astype(np.result_type(x, np.float64))
+        try:
+            return (np.linalg.det(x)[..., None, None] * np.linalg.inv(x)).mT.conj()
+        except np.linalg.LinAlgError:
+            u, s, vh = np.linalg.svd(finite(x))
+            others = np.where(np.eye(s.shape[-1]), 1, s[..., None, :]).prod(-1)
+            return np.linalg.det(u @ vh).conj()[..., None, None] * (u * others[..., None, :]) @ vh
 
 
 @register_op("LogMatrixDeterminant")
@@ -147,7 +167,7 @@ def matrix_inverse(input: Any, adjoint: bool = False, name: str | None = None) -
 
 
 def matrix_determinant(input: Any, name: str | None = None) -> Tensor:
-    """The determinant of each matrix. Its gradient needs the inverse."""
+    """The determinant of each matrix. At a singular one, a run of its second derivative fails."""
     return apply_op("MatrixDeterminant", [input], name)
 
 
@@ -157,9 +177,8 @@ def slogdet(input: Any, name: str | None = None) -> SignAndLog:
 
 
 def logdet(matrix: Any, name: str | None = None) -> Tensor:
-    """The logarithm of the determinant of each positive definite matrix."""
-    with name_scope(name, "logdet", [matrix]):
-        return 2 * reduce_sum(log(real(matrix_diag_part(cholesky(matrix)))), -1)
+    """The logarithm of the magnitude of each determinant."""
+    return slogdet(matrix, name or "logdet").log_abs_determinant
 
 
 def matrix_solve(matrix: Any, rhs: Any, adjoint: bool = False, name: str | None = None) -> Tensor:
@@ -203,7 +222,14 @@ def _MatrixInverseGrad(op: Operation, grad: Tensor) -> Tensor:
 
 @RegisterGradient("MatrixDeterminant")
 def _MatrixDeterminantGrad(op: Operation, grad: Tensor) -> Tensor:
-    return (grad * conj(op.outputs[0]))[..., None, None] * matrix_inverse(op.inputs[0], adjoint=True)
+    return grad[..., None, None] * apply_op("Cofactors", op.inputs)
+
+
+@RegisterGradient("Cofactors")
+def _CofactorsGrad(op: Operation, grad: Tensor) -> Tensor:
+    cofactors, inverse = op.outputs[0], matrix_inverse(op.inputs[0], adjoint=True)
+    overlap = reduce_sum(conj(grad) * cofactors, [-2, -1], keepdims=True)
+    return overlap * inverse - matmul(cofactors, matmul(grad, inverse, adjoint_a=True))
 
 
 @RegisterGradient("LogMatrixDeterminant")

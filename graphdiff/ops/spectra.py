@@ -16,18 +16,11 @@ from graphdiff.ops.joining import concat
 from graphdiff.ops.matmul import matmul
 from graphdiff.ops.matrices import adjoint
 from graphdiff.ops.shapes import shape
-from graphdiff.ops.solving import OnSquares, lower_half, matrix_triangular_solve
+from graphdiff.ops.solving import OnSquares, finite, lower_half, matrix_triangular_solve
 
 
 def _batched(x: TensorSpec, *shapes: tuple[Any, ...]) -> list[TensorSpec]:
     return [TensorSpec(x.dtype, None if x.shape is None else x.shape[:-2] + dims) for dims in shapes]
-
-
-def _finite(x: np.ndarray) -> np.ndarray:
-    """LAPACK's iterations need not end on other input."""
-    if not np.isfinite(x).all():
-        raise ValueError("the matrix has an element that is infinite or NaN")
-    return x
 
 
 class OnRectangles(HostOp):
@@ -63,8 +56,8 @@ class Svd(OnRectangles):
 
     def compute(self, x: np.ndarray) -> list[Any]:
         if not self.compute_uv:
-            return [np.linalg.svdvals(_finite(x)), [], []]
-        u, s, vh = np.linalg.svd(_finite(x), self.full_matrices)
+            return [np.linalg.svdvals(finite(x)), [], []]
+        u, s, vh = np.linalg.svd(finite(x), self.full_matrices)
         return [s, u, vh.mT.conj()]
 
 
@@ -78,7 +71,7 @@ class SelfAdjointEig(OnSquares):
         return [values, vectors if self.compute_v else TensorSpec(x.dtype, [0])]
 
     def compute(self, x: np.ndarray) -> Any:
-        x = _finite(np.tril(x))
+        x = finite(np.tril(x))
         return np.linalg.eigh(x) if self.compute_v else [np.linalg.eigvalsh(x), []]
 
 

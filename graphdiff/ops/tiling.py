@@ -59,11 +59,11 @@ class RepeatIndices(HostOp):
     input_names = ("repeats", "extent")
 
     def infer(self, repeats: TensorSpec, extent: TensorSpec) -> TensorSpec:
-        counts = self.shape_from(repeats) if repeats.rank else None
+        if repeats.rank not in (None, 0, 1):
+            raise ValueError("repeats must be a scalar or a vector")
         if extent.value is not None and repeats.shape not in ((), (1,)):
             merge_dims(repeats.shape, (extent.value.item(),))
-        known = counts is not None and len(counts) != 1 and None not in counts
-        return TensorSpec(dtypes.int64, [sum(repeats.partial) if known else None])
+        return TensorSpec(dtypes.int64, [None])
 
     def compute(self, repeats: np.ndarray, extent: np.ndarray) -> np.ndarray:
         return np.repeat(np.arange(extent), repeats)
@@ -86,7 +86,11 @@ def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None =
             axis = positive_axis(axis, x.spec.rank)
         dims, counts = shape_of(x), cast(counts, dtypes.int64)
         if counts.spec.shape not in ((), (1,)) or axis < 0:
-            return gather(x, apply_op("RepeatIndices", [counts, dims[axis]]), axis=axis, name=scope)
+            indices = apply_op("RepeatIndices", [counts, dims[axis]])
+            if axis > 0 and counts.spec.value is not None:  # TensorFlow leaves the first extent unknown.
+                indices.set_shape([counts.spec.value.sum()])
+            # The reshape makes the gradient dense.
+            return gather(reshape(x, dims), indices, axis=axis, name=scope)
         before, extent, after, count = dims[:axis], dims[axis : axis + 1], dims[axis + 1 :], reshape(counts, [1])
         copies = broadcast_to(expand_dims(x, axis + 1), concat([before, extent, count, after], 0))
         return reshape(copies, concat([before, extent * count, after], 0), scope)

@@ -1,0 +1,92 @@
+"""Linear algebra, Fourier transforms and resizing, on singular, large and wrong inputs."""
+
+import numpy as np
+import pytest
+
+import graphdiff as tf
+from tests.support.derivatives import uniform
+from tests.support.fed import evaluate
+
+SINGULAR = np.array([[1.0, 2.0], [2.0, 4.0]])
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda x: tf.linalg.inv(x),
+        lambda x: tf.linalg.solve(x, x),
+        lambda x: tf.linalg.cholesky(-x),
+        lambda x: tf.linalg.triangular_solve(x - 1, x),
+        lambda x: tf.linalg.svd(x / 0),
+    ],
+)
+def test_a_failed_factorisation_names_the_line(session, build):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=rf"test_linalg_values.py:{build.__code__.co_firstlineno}"):
+        evaluate(session, build, SINGULAR)
+
+
+def test_the_gradient_of_a_determinant_of_zero_is_its_cofactors(session):
+    actual = evaluate(session, lambda x: tf.gradients(tf.linalg.det(x), x)[0], np.stack([SINGULAR, np.eye(2)[::-1]]))
+    np.testing.assert_allclose(actual, [[[4, -2], [-2, 1]], [[0, -1], [-1, 0]]], atol=1e-14)
+
+
+def test_logdet_takes_any_invertible_matrix(session):
+    np.testing.assert_allclose(evaluate(session, tf.linalg.logdet, np.array([[0.0, 2], [3, 1]])), np.log(6))
+
+
+@pytest.mark.parametrize("lower", [False, True])
+def test_large_triangular_systems(session, lower):
+    a, b = uniform((150, 150)) + 9 * np.eye(150), uniform((2, 150, 3))
+    x = evaluate(session, lambda a, b: tf.linalg.triangular_solve(a, b, lower), a, b)
+    np.testing.assert_allclose((np.tril(a) if lower else np.triu(a)) @ x, b, atol=1e-13)
+
+
+@pytest.mark.parametrize("equation", ["ij,jk", "ij->k", "ij->ii", "ijk", "...j->j", "ii", "i.j", "i1"])
+def test_wrong_equations(graph, equation):
+    with pytest.raises(ValueError):
+        tf.einsum(equation, tf.ones([2, 3]))
+
+
+def test_products_of_unknown_rank(session):
+    x, a = tf.placeholder(tf.float64), uniform((2, 4, 3))
+    outputs = [tf.tensordot(x, x, [[0, -1], [0, 2]]), tf.matrix_transpose(x), tf.cross(x, x * x)]
+    expected = [np.einsum("aib,ajb", a, a), a.mT, np.cross(a, a * a)]
+    for value, wanted in zip(session.run(outputs, {x: a}), expected, strict=True):
+        np.testing.assert_allclose(value, wanted)
+
+
+def test_default_lengths_and_shifts_of_transforms(session):
+    def outputs(x):
+        return [tf.signal.irfft2d(tf.signal.rfft2d(x)), tf.signal.fftshift(x), tf.signal.ifftshift(x, -2)]
+
+    x = uniform((3, 4))
+    np.testing.assert_allclose(evaluate(session, outputs, x), [x, np.fft.fftshift(x), np.fft.ifftshift(x, -2)])
+
+
+def test_resizing_a_ramp(session):
+    def outputs(x):
+        images = [
+            tf.image.resize_bilinear(x, [1, 6]),
+            tf.image.resize_bilinear(x, [1, 5], align_corners=True),
+            tf.image.resize_bilinear(x, [1, 6], half_pixel_centers=True),
+            tf.image.resize_nearest_neighbor(x, [1, 5], align_corners=True),
+            tf.image.resize_images(x[0], [1, 2], tf.image.ResizeMethod.AREA),
+            tf.image.resize_images(x, [1, 6], tf.image.ResizeMethod.BICUBIC),
+        ]
+        assert [image.dtype for image in images[2:4]] == [tf.float32, tf.int32]
+        return [tf.reshape(image, [-1]) for image in images]
+
+    expected = [
+        [0, 6, 12, 18, 24, 24],
+        [0, 6, 12, 18, 24],
+        [0, 3, 9, 15, 21, 24],
+        [0, 12, 12, 24, 24],
+        [4, 20],
+        [0, 4.875, 12, 19.125, 24, 25.125],
+    ]
+    for value, wanted in zip(evaluate(session, outputs, np.int32([[[[0], [12], [24]]]])), expected, strict=True):
+        np.testing.assert_allclose(value, wanted, rtol=1e-6)
+
+
+def test_resizing_can_keep_proportions(graph):
+    assert tf.image.resize(tf.ones([4, 8, 3]), [6, 6], preserve_aspect_ratio=True).shape == [3, 6, 3]
