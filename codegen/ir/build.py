@@ -140,6 +140,8 @@ def reshape(x: Value, shape: Iterable[int]) -> Value:
 
 def broadcast_to(x: Value, shape: Iterable[int]) -> Value:
     shape = _shape(shape)
+    if shape == x.shape:
+        return x
     aligned = (1,) * (len(shape) - x.rank) + x.shape
     if len(aligned) != len(shape) or any(old not in (1, new) for old, new in zip(aligned, shape, strict=True)):
         raise TypeMismatch(f"shape {list(x.shape)} cannot be broadcast to {list(shape)}")

@@ -160,8 +160,8 @@ class _Finder:
         if product.batch > 1 or product.dtype.kind != "f":
             return None
         role = max(_readings(product), key=lambda role: (self.evidence(product, role), role.rows))
-        if min(product.rows, product.columns) == 1 and not self.evidence(product, role):
-            return None  # It is the same for every row, and was hoisted.
+        if min(product.rows, product.columns) == 1 and product not in self.data and not self.evidence(product, role):
+            return None  # Of weights alone: it is the same for every row.
         widest = min(self.tuning.widest_row_product, max(self.tuning.widest_product_of_few_rows, role.rows // 2))
         if product.rows * product.depth * product.columns > role.rows * widest**2:
             return None

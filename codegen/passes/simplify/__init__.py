@@ -81,14 +81,21 @@ def simplify(program: ir.Program) -> ir.Program:
     """
     rewriter = Rewriter(RULES)
     program = program.map_roots(rewriter)
-    for find_replacements in masked_parts, merged_sweeps:
-        program = substitute(program, find_replacements(ir.topological_order(program.roots))).map_roots(rewriter)
+    values = ir.topological_order(program.roots)
+
+    def apply(replacements: dict[ir.Value, ir.Value]) -> bool:
+        nonlocal program, values
+        if replacements:
+            program = substitute(program, replacements).map_roots(rewriter)
+            values = ir.topological_order(program.roots)
+        return bool(replacements)
+
+    apply(masked_parts(values))
+    apply(merged_sweeps(values, program.roots))
     for _ in range(MOST_ROUNDS):
-        values = ir.topological_order(program.roots)
         users = count_users(values, program.roots)
-        if not (replacements := narrowed_slices(values, users) | factored_sums(values, users)):
+        if not apply(narrowed_slices(values, users) | factored_sums(values, users)):
             break
-        program = substitute(program, replacements).map_roots(rewriter)
     checks: dict[ir.Value, ir.Check] = {}
     for check in program.checks:
         if not uniform_number(check.holds):

@@ -7,22 +7,22 @@ agree with every sign made positive, so an identity never rests on terms that ca
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import math
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import lru_cache
 from random import Random
 from typing import NamedTuple
 
 import numpy as np
 
 from codegen import ir
-from codegen.passes.simplify.matching import is_call, uniform_number
+from codegen.passes.simplify.matching import uniform_number
 
 PRIME = 2**89 - 1
 LARGEST_FACTOR = 2**20
 """A base is never further than this from the value that it stands for, so it does not overflow in its place."""
-MOST_BITS = 512
-"""Of an exact fraction, which repeated squaring would otherwise double each time."""
 MOST_SCALARS = 4
 WIDEST_CONSTANT = 64
 
@@ -34,14 +34,14 @@ class Base:
     parts: tuple[Base, ...]
     signed: int
     unsigned: int
-    weight: Fraction = Fraction(1)
+    weight: float = 1.0
     """The sum of its coefficients' magnitudes."""
 
 
 class Multiple(NamedTuple):
     base: Base | None
     """None is a matrix of ones."""
-    factor: Fraction = Fraction(1)
+    factor: float = 1.0
     scalars: tuple[ir.Value, ...] = ()
     """Columns, in order of their first use."""
 
@@ -65,6 +65,12 @@ class Multiples(dict[ir.Value, Multiple]):
 
     def _find(self, value: ir.Value) -> Multiple | None:
         match value:
+            case ir.Elementwise(function="mul" | "div" as function, operands=(left, right)):
+                return self._times(self[left], self[right], function == "div")
+            case ir.Elementwise(function="add" | "sub" as function, operands=(left, right)):
+                return self._plus(self[left], self[right], -1 if function == "sub" else 1)
+            case ir.Elementwise(function="neg", operands=(x,)):
+                return self[x]._replace(factor=-self[x].factor)
             case ir.Constant(array=array):
                 return self._constant(array)
             case ir.Broadcast(operands=(source,)):
@@ -73,18 +79,12 @@ class Multiples(dict[ir.Value, Multiple]):
                 number = uniform_number(source)
                 if number is None:
                     return self._scaled(Multiple(None), source) if source.shape[0] > 1 else None
-                return Multiple(None, Fraction(number)) if np.isfinite(number) else None
+                return Multiple(None, number)
             case ir.Pad(operands=(source,), before=(0, column)) if source.shape == (value.shape[0], 1):
                 unit = self._constant((np.arange(value.shape[1]) == column)[None].astype(value.dtype))
                 return unit and self._scaled(unit, source)
             case ir.Contract(operands=(left, weights), batch_rank=0, depth_rank=1) if left.rank == 2:
                 return self._product(self[left], weights)
-            case ir.Elementwise(function="neg"):
-                return self[value.operand]._replace(factor=-self[value.operand].factor)
-            case ir.Elementwise(function="mul" | "div", operands=(left, right)):
-                return self._times(self[left], self[right], is_call(value, "div"))
-            case ir.Elementwise(function="add" | "sub", operands=(left, right)):
-                return self._plus(self[left], self[right], -1 if is_call(value, "sub") else 1)
         return None
 
     def _opaque(self, value: ir.Value, *parts: Base) -> Base:
@@ -102,7 +102,7 @@ class Multiples(dict[ir.Value, Multiple]):
         key = row.dtype, unit.tobytes()
         if key not in self._bases:
             self._bases[key] = self._opaque(ir.constant(unit))
-        return Multiple(self._bases[key], Fraction(row.sum().item()))
+        return Multiple(self._bases[key], row.sum().item())
 
     def _product(self, left: Multiple, weights: ir.Value) -> Multiple | None:
         if left.base is None:
@@ -124,40 +124,55 @@ class Multiples(dict[ir.Value, Multiple]):
             return None
         else:
             prints = a.signed * b.signed % PRIME, a.unsigned * b.unsigned % PRIME
-            found = self._interned(Base(a.value * b.value, (a, b), *prints, a.weight * b.weight))
+            found = self._interned(lambda: a.value * b.value, (a, b), *prints, a.weight * b.weight)
         if found is None:
             return None
         factor = found.factor * (x.factor / y.factor if divides else x.factor * y.factor)
-        return self._scaled(Multiple(found.base, factor, x.scalars), *y.scalars)
+        product = Multiple(found.base, factor, x.scalars or y.scalars)
+        return self._scaled(product, *y.scalars) if x.scalars and y.scalars else product
 
     def _plus(self, x: Multiple, y: Multiple, sign: int) -> Multiple | None:
-        y = y._replace(factor=sign * y.factor)
+        y = Multiple(y.base, sign * y.factor, y.scalars)
         if abs(y.factor) < abs(x.factor):
             x, y = y, x
         a, b, ratio = x.base, y.base, y.factor / x.factor
         if a is None or b is None or x.scalars != y.scalars or not _is_moderate(ratio):
             return None
         signed, unsigned = a.signed + _residue(ratio) * b.signed, a.unsigned + _residue(abs(ratio)) * b.unsigned
-        value = a.value + (b.value if ratio == 1 else b.value * float(ratio))
-        found = self._interned(Base(value, (a, b), signed % PRIME, unsigned % PRIME, a.weight + abs(ratio) * b.weight))
+        weight = a.weight + abs(ratio) * b.weight
+
+        def write() -> ir.Value:
+            return a.value + (b.value if ratio == 1 else b.value * ratio)
+
+        found = self._interned(write, (a, b), signed % PRIME, unsigned % PRIME, weight)
         return found and Multiple(found.base, found.factor * x.factor, x.scalars)
 
-    def _interned(self, base: Base) -> Multiple | None:
-        if not _is_moderate(base.weight):
+    def _interned(
+        self, write: Callable[[], ir.Value], parts: tuple[Base, ...], signed: int, unsigned: int, weight: float
+    ) -> Multiple | None:
+        """The polynomial with these values, as a multiple of the first that was like it."""
+        if not _is_moderate(weight):
             return None
-        inverse = _residue(1 / base.weight)
-        signed = base.signed * inverse % PRIME
-        known = self._bases.setdefault((min(signed, PRIME - signed), base.unsigned * inverse % PRIME), base)
-        if known is base:
-            return Multiple(base)
-        ratio = base.weight / known.weight
-        return Multiple(known, ratio if known.signed * _residue(ratio) % PRIME == base.signed else -ratio)
+        inverse = _residue(1 / weight)
+        normal = signed * inverse % PRIME
+        key = min(normal, PRIME - normal), unsigned * inverse % PRIME
+        if key not in self._bases:
+            self._bases[key] = Base(write(), parts, signed, unsigned, weight)
+            return Multiple(self._bases[key])
+        known = self._bases[key]
+        for ratio in weight / known.weight, -weight / known.weight:
+            if known.signed * _residue(ratio) % PRIME == signed:
+                return Multiple(known, ratio)
+        return None
 
 
-def _residue(number: Fraction) -> int:
-    return number.numerator * pow(number.denominator, -1, PRIME) % PRIME
+@lru_cache(maxsize=4096)
+def _residue(number: float) -> int:
+    """Modulo the prime. A number that is a simple fraction but for rounding counts as that fraction."""
+    simple = Fraction(number).limit_denominator(LARGEST_FACTOR)
+    top, bottom = (simple if math.isclose(simple, number, rel_tol=2**-50) else number).as_integer_ratio()
+    return top * pow(bottom, -1, PRIME) % PRIME
 
 
-def _is_moderate(number: Fraction) -> bool:
-    top, bottom = abs(number.numerator), number.denominator
-    return top <= bottom * LARGEST_FACTOR and bottom <= top * LARGEST_FACTOR and bottom.bit_length() <= MOST_BITS
+def _is_moderate(number: float) -> bool:
+    return 1 / LARGEST_FACTOR <= abs(number) <= LARGEST_FACTOR

@@ -12,8 +12,6 @@ def count_users(values: list[ir.Value], roots: list[ir.Value]) -> Counter[ir.Val
 
 def substitute(program: ir.Program, replacements: Mapping[ir.Value, ir.Value]) -> ir.Program:
     """Replacements are built on the program's own values, and those are replaced in them too."""
-    if not replacements:
-        return program
     new: dict[ir.Value, ir.Value] = {}
     stack = program.roots
     while stack:

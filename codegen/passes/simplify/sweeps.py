@@ -16,7 +16,7 @@ from codegen import ir
 from codegen.passes.simplify.multiples import Base, Multiple, Multiples
 
 
-def merged_sweeps(values: list[ir.Value]) -> dict[ir.Value, ir.Value]:
+def merged_sweeps(values: list[ir.Value], roots: list[ir.Value]) -> dict[ir.Value, ir.Value]:
     """A replacement for each value that becomes a multiple of another."""
     matrices = [x for x in values if x.rank == 2 and x.dtype.kind == "f"]
     terms = [x for x in matrices if _is_sum_over_rows(x)]
@@ -31,17 +31,22 @@ def merged_sweeps(values: list[ir.Value]) -> dict[ir.Value, ir.Value]:
     counts = Counter(multiples[x].base for x in products)
     shared = _with_parts([base for base, count in counts.items() if base and count > 1])
 
-    replacements: dict[ir.Value, ir.Value] = {}
+    moved: dict[ir.Value, None] = {}
     for value in matrices:
         base = multiples[value].base
-        if base is None or base.value is value:
-            continue
-        follows = isinstance(value, ir.Elementwise) and any(x in replacements for x in value.operands)
-        if follows or (base in shared and base.parts and base.value.shape == value.shape):
-            with ir.originating_from(value.origin):
-                replacements[value] = _written(multiples[value], value.shape, value.dtype)
+        if base and base.value is not value:
+            follows = isinstance(value, ir.Elementwise) and any(x in moved for x in value.operands)
+            if follows or (base in shared and base.parts and base.value.shape == value.shape):
+                moved[value] = None
+    if not moved:
+        return {}
+    wanted = {*roots, *(x for value in values if value not in moved for x in value.operands)}
+    replacements = {}
+    for value in filter(wanted.__contains__, moved):
+        with ir.originating_from(value.origin):
+            replacements[value] = _written(multiples[value], value.shape, value.dtype)
     for term in terms:
-        if (left := term.operand.operand) in replacements:
+        if (left := term.operand.operand) in moved:
             with ir.originating_from(term.origin):
                 replacements[term] = _sum_over_rows(term, multiples[left], multiples[term.operands[1]])
     return replacements
@@ -71,5 +76,7 @@ def _sum_over_rows(term: ir.Value, left: Multiple, right: Multiple) -> ir.Value:
 
 def _written(multiple: Multiple, shape: ir.Shape, dtype: np.dtype) -> ir.Value:
     base, factor, scalars = multiple
+    if base and factor == 1 and not scalars:
+        return ir.broadcast_to(base.value, shape)
     scale = reduce(mul, scalars, ir.constant(float(factor), dtype))
     return ir.broadcast_to(scale if base is None else base.value * scale, shape)
