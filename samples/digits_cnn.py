@@ -37,16 +37,17 @@ def train(epochs: int, seed: int) -> float:
     with tf.Graph().as_default(), tf.Session() as session:
         tf.set_random_seed(seed)
         images, labels = tf.placeholder(tf.float32, [None, 8, 8, 1]), tf.placeholder(tf.int64, [None])
-        dropout_rate = tf.placeholder_with_default(0.0, [])
+        dropout_rate, learning_rate = tf.placeholder_with_default(0.0, []), tf.placeholder(tf.float32, [])
         logits = classify(images, dropout_rate)
         loss = tf.losses.sparse_softmax_cross_entropy(labels, logits)
-        step = tf.train.AdamOptimizer(5e-3).minimize(loss)
+        step = tf.train.AdamOptimizer(learning_rate).minimize(loss)
         accuracy = tf.reduce_mean(tf.cast(tf.equal(tf.argmax(logits, 1), labels), tf.float32))
 
         session.run(tf.global_variables_initializer())
         for epoch in range(1, epochs + 1):
+            settings = {dropout_rate: 0.2, learning_rate: 0.02 * (1 - (epoch - 1) / epochs)}
             losses = [
-                session.run([loss, step], {images: train_x[rows], labels: train_y[rows], dropout_rate: 0.2})[0]
+                session.run([loss, step], {images: train_x[rows], labels: train_y[rows], **settings})[0]
                 for rows in np.array_split(rng.permutation(len(train_x)), len(train_x) // BATCH)
             ]
             print(f"epoch {epoch:2}: training loss {np.mean(losses):.4f}")
