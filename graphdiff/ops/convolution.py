@@ -12,7 +12,7 @@ from graphdiff.ops.arguments import renamed
 from graphdiff.ops.convolution_ops import CONV2D, CONV3D, DEPTHWISE, Family
 from graphdiff.ops.joining import concat
 from graphdiff.ops.shapes import expand_dims, squeeze
-from graphdiff.ops.windows import as_text, height_axis, window_attrs
+from graphdiff.ops.windows import height_axis, window_attrs
 
 _FAMILIES = {1: CONV2D, 2: CONV2D, 3: CONV3D}
 
@@ -105,7 +105,7 @@ def convolution(
 ) -> Tensor:
     """`conv1d`, `conv2d` or `conv3d`, as the rank of the filter decides."""
     image, kernel = convert_matching(input, renamed("filters", filters, "filter", filter))
-    ranks = [kernel.spec.rank, data_format and len(as_text(data_format)), image.spec.rank]
+    ranks = [kernel.spec.rank, len(data_format) if data_format else None, image.spec.rank]
     rank = next((rank - 2 for rank in ranks if rank is not None), None)
     if rank is None:
         raise ValueError("convolution needs a data_format, or a filter or an input of known rank")

@@ -33,8 +33,8 @@ def for_each_tap(x: ir.Value) -> ir.Value:
 
 def _inside(windows: ir.Value, sweeps: Sequence[Sweep], otherwise: Any) -> ir.Value:
     """`windows`, with `otherwise` in place of the padding."""
-    masks = [(axis, along.inside()) for axis, along in enumerate(sweeps)]
-    masks = [_placed(mask, 2 * axis, windows.rank) for axis, mask in masks if not mask.all()]
+    insides = [(axis, along.inside()) for axis, along in enumerate(sweeps)]
+    masks = [_placed(mask, 2 * axis, windows.rank) for axis, mask in insides if not mask.all()]
     return ir.select(functools.reduce(operator.and_, masks), windows, otherwise) if masks else windows
 
 
