@@ -1,5 +1,7 @@
 """The whole CPU back end against the interpreter."""
 
+import dataclasses
+
 import pytest
 
 from codegen.cpu import jit
@@ -9,12 +11,19 @@ from codegen.cpu.runtime.runner import runtime_text
 from tests.support.accesses import hosts
 from tests.support.agreement import assert_backend_agrees
 from tests.support.random_programs import random_program
+from tests.support.random_rows import random_row_program
 
 
 @pytest.mark.parametrize("seed", range(48))
 def test_random_program_agrees_with_the_interpreter(seed):
     host = list(hosts().values())[seed % 3]
     assert_backend_agrees(CpuBackend(1 + seed % 4, host), random_program(seed))
+
+
+@pytest.mark.parametrize("seed", range(18))
+def test_programs_that_are_row_wise_or_only_look_so(seed):
+    host = dataclasses.replace(list(hosts().values())[seed % 3], l2_bytes=1 << (14, 20)[seed // 3 % 2], cores=1 + seed)
+    assert_backend_agrees(CpuBackend(1 + seed % 4, host), random_row_program(seed, mixes_rows=seed % 2))
 
 
 @pytest.mark.parametrize("seed", range(100, 108))
