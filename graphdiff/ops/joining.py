@@ -50,7 +50,8 @@ class Concat(Op):
             return TensorSpec(dtype, None if rank is None else (None,) * rank)
         axis, shapes = positive_axis(axis, rank), [self.require_rank(piece, rank) for piece in pieces]
         try:
-            shared: Any = functools.reduce(merge_dims, (_with_extent(dims, axis, None) for dims in shapes))
+            others: list[Any] = [_with_extent(dims, axis, None) for dims in shapes]
+            shared: Any = functools.reduce(merge_dims, others)
         except ValueError:
             raise ValueError(f"the shapes may differ only along axis {axis}") from None
         extents = [dims[axis] for dims in shapes]

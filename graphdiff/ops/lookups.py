@@ -16,7 +16,8 @@ def foreseen(value: ir.Value) -> np.ndarray | None:
     """The elements of `value`, if a few steps lead to it from constants alone."""
     ancestors = [value]
     for ancestor in ancestors:
-        if isinstance(ancestor, ir.Input) or len(ancestors) > _LONGEST_FORESIGHT:
+        is_fed = not ancestor.operands and not isinstance(ancestor, ir.Constant | ir.Iota)
+        if is_fed or len(ancestors) > _LONGEST_FORESIGHT:
             return None
         ancestors += ancestor.operands
     return ir.evaluate([value])[0]

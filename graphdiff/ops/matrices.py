@@ -129,7 +129,7 @@ def eye(
 
 @RegisterGradient("MatrixBandPart")
 def _MatrixBandPartGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
-    return [matrix_band_part(grad, *op.inputs[1:]), None, None]
+    return [matrix_band_part(grad, op.inputs[1], op.inputs[2]), None, None]
 
 
 @RegisterGradient("Diag")

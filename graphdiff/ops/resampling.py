@@ -36,6 +36,15 @@ class Taps(NamedTuple):
     indices: np.ndarray
     weights: np.ndarray
 
+    def transposed(self, extent: int) -> "Taps":
+        """For each old pixel, the new ones that read it, filled up with weights of zero. Indices must be in range."""
+        order = np.argsort(self.indices, None, stable=True)
+        pixels = self.indices.ravel()[order]
+        slots = np.arange(pixels.size) - np.searchsorted(pixels, pixels)
+        indices, weights = np.zeros((slots.max() + 1, extent), np.int64), np.zeros((slots.max() + 1, extent))
+        indices[slots, pixels], weights[slots, pixels] = order % self.indices.shape[1], self.weights.ravel()[order]
+        return Taps(indices, weights)
+
 
 def nearest(grid: Grid) -> Taps:
     positions = grid.positions(0.5 * grid.half_pixel_centers).astype(np.float64)

@@ -21,14 +21,14 @@ from graphdiff.graph import (
 )
 from graphdiff.ops import resampling
 from graphdiff.ops.casts import cast
-from graphdiff.ops.lookups import put, take
+from graphdiff.ops.lookups import take
 from graphdiff.ops.reductions import reduce_min
 from graphdiff.ops.rounding import rint
 from graphdiff.ops.shapes import expand_dims, shape, squeeze
 
 
-class Resizing(Op):
-    """Takes `[batch, height, width, channels]` to the height and width in `size`."""
+class Resize(Op):
+    """Images with the height and width in `size`. Each new pixel is a weighted sum of old ones."""
 
     input_names = ("images", "size")
     static_inputs = (1,)
@@ -44,34 +44,25 @@ class Resizing(Op):
             raise ValueError("align_corners and half_pixel_centers exclude each other")
         return TensorSpec(images.dtype, (batch, *new_extents, channels))
 
-    def taps(self, axis: int, extent: int, new_extent: int) -> tuple[ir.Value, np.ndarray]:
-        """The indices, and the weights shaped for an image that has `axis` split into taps and new pixels."""
-        indices, weights = self.sampling(
-            resampling.Grid(extent, new_extent, self.align_corners, self.half_pixel_centers)
-        )
-        return ir.constant(indices.clip(0, extent - 1), np.int64), weights.reshape(weights.shape + (1,) * (3 - axis))
-
-
-class Resize(Resizing):
-    """Images in another size. Each new pixel is a weighted sum of old ones."""
+    def taps(self, extent: int, new_extent: int) -> resampling.Taps:
+        taps = self.sampling(resampling.Grid(extent, new_extent, self.align_corners, self.half_pixel_centers))
+        return taps._replace(indices=taps.indices.clip(0, extent - 1).astype(np.int64))
 
     def lower(self, images: ir.Value, size: np.ndarray) -> ir.Value:
         for axis in (1, 2):
-            indices, weights = self.taps(axis, images.shape[axis], self.result_shape[axis])
-            images = ir.reduce("add", take(images, indices, axis) * weights, [axis])
+            indices, weights = self.taps(images.shape[axis], self.result_shape[axis])
+            factors = ir.constant(weights.reshape(weights.shape + (1,) * (3 - axis)), images.dtype)
+            # A tap with no weight must not pass on an infinity as NaN.
+            terms = ir.select(ir.equal(factors, 0), 0, take(images, ir.constant(indices), axis) * factors)
+            images = ir.reduce("add", terms, [axis])
         return images
 
 
-class ResizeAdjoint(Resizing):
+class ResizeAdjoint(Resize):
     """The adjoint of resizing images whose height and width were `size`."""
 
-    def lower(self, dy: ir.Value, size: np.ndarray) -> ir.Value:
-        for axis in (2, 1):
-            outer, extent, inner = dy.shape[:axis], self.result_shape[axis], dy.shape[axis + 1 :]
-            indices, weights = self.taps(axis, extent, dy.shape[axis])
-            shares = ir.reshape(dy, (*outer, 1, *dy.shape[axis:])) * weights
-            dy = put(shares, (*outer, extent, *inner), indices, axis)
-        return dy
+    def taps(self, extent: int, new_extent: int) -> resampling.Taps:
+        return super().taps(new_extent, extent).transposed(new_extent)
 
 
 def _ResizeGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:

@@ -114,7 +114,8 @@ class TensorScatter(Addressing):
 
 def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: int = 0) -> Tensor:
     """The slices of `params` that the vectors along the last axis of `indices` name, after `batch_dims` shared axes."""
-    return apply_op("GatherNd", [params, index_list(indices)], name, batch_dims=operator.index(batch_dims))
+    attrs = {"batch_dims": operator.index(batch_dims)} if batch_dims else {}  # TensorFlow's op has no such attr.
+    return apply_op("GatherNd", [params, index_list(indices)], name, **attrs)
 
 
 def scatter_nd(indices: Any, updates: Any, shape: Any, name: str | None = None) -> Tensor:

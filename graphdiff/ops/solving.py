@@ -243,7 +243,7 @@ def _LogMatrixDeterminantGrad(op: Operation, for_sign: Tensor, grad: Tensor) -> 
 @RegisterGradient("MatrixTriangularSolve")
 def _MatrixSolveGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     (a, b), x, flipped = op.inputs, op.outputs[0], op.attrs["adjoint"]
-    for_b = apply_op(op.type, [a, grad], **op.attrs | {"adjoint": not flipped})
+    for_b = apply_op(op.type, [a, grad], None, **op.attrs | {"adjoint": not flipped})
     if not needs_gradient(a):
         return [None, sum_like(for_b, b)]
     for_a = -(matmul(x, for_b, adjoint_b=True) if flipped else matmul(for_b, x, adjoint_b=True))

@@ -62,7 +62,12 @@ class TopKV2(HostOp):
 
 
 def _descending(x: np.ndarray) -> np.ndarray:
-    return x.shape[-1] - 1 - np.argsort(x[..., ::-1], stable=True)[..., ::-1]
+    """A stable sort is several times slower, so only the rows that have a tie get one."""
+    order = np.argsort(x)[..., ::-1]
+    values = np.take_along_axis(x, order, -1)
+    tied = ~(values[..., 1:] < values[..., :-1]).all(-1)
+    order[tied] = x.shape[-1] - 1 - np.argsort(x[tied][..., ::-1], stable=True)[..., ::-1]
+    return order
 
 
 def _largest(x: np.ndarray, k: int) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Repeating a tensor, or its slices."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ class Tile(Op):
         if counts is None:
             return TensorSpec(x.dtype, None if x.shape is None else (None,) * x.rank)
         pairs = zip(self.require_rank(x, len(counts)), counts, strict=True)
-        return TensorSpec(x.dtype, [0 if 0 in pair else None if None in pair else math.prod(pair) for pair in pairs])
+        return TensorSpec(x.dtype, [0 if 0 in (m, n) else m and n and m * n for m, n in pairs])
 
     def lower(self, x: ir.Value, multiples: np.ndarray) -> ir.Value:
         spaced = ir.reshape(x, [n for extent in x.shape for n in (1, extent)])
@@ -66,7 +65,7 @@ class RepeatIndices(HostOp):
         return TensorSpec(dtypes.int64, [None])
 
     def compute(self, repeats: np.ndarray, extent: np.ndarray) -> np.ndarray:
-        return np.repeat(np.arange(extent), repeats)
+        return np.repeat(np.arange(extent.item()), repeats)
 
 
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
