@@ -52,6 +52,7 @@ from codegen.ir.build import (
     transpose,
     windows,
 )
+from codegen.ir.control import Block, If, Output, While, blocks_of, branch, loop, output, outputs, substitute
 from codegen.ir.interpreter import evaluate, interpret
 from codegen.ir.program import Check, CheckFailed, Program
 from codegen.ir.values import (

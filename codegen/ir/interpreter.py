@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from codegen.ir import values as v
+from codegen.ir.control import Block, If, Output, While
 from codegen.ir.functions import CONVERSIONS, FUNCTIONS, identity
 from codegen.ir.program import CheckFailed, Program
 
@@ -26,10 +27,41 @@ def interpret(
 
 def evaluate(roots: Sequence[v.Value], inputs: Mapping[v.Value, np.ndarray] | None = None) -> list[np.ndarray]:
     known = dict(inputs or {})
+    outputs: dict[v.Value, list[np.ndarray]] = {}
     for value in v.topological_order(roots):
-        if value not in known:
-            known[value] = apply(value, [known[operand] for operand in value.operands])
+        if value in known:
+            continue
+        operands = [known[operand] for operand in value.operands]
+        if isinstance(value, If):
+            known[value], outputs[value] = (
+                operands[0],
+                _call(value.then if operands[0] else value.otherwise, operands[1:]),
+            )
+        elif isinstance(value, While):
+            known[value], outputs[value] = _repeat(value, *operands)
+        elif isinstance(value, Output):
+            known[value] = outputs[value.operand][value.index]
+        else:
+            known[value] = apply(value, operands)
     return [known[root] for root in roots]
+
+
+def _call(block: Block, arguments: Sequence[np.ndarray]) -> list[np.ndarray]:
+    return evaluate(block.results, dict(zip(block.inputs, arguments, strict=True)))
+
+
+def _repeat(loop: While, limit: np.ndarray, go: np.ndarray, *rest: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The number of trips, and the outputs."""
+    carried, invariants = list(rest[: loop.carried]), rest[loop.carried :]
+    tapes = [np.zeros((loop.capacity, *row.shape), row.dtype) for row in loop.body.results[1 + loop.carried :]]
+    trip = 0
+    while go and trip < limit:
+        go, *results = _call(loop.body, [np.array(trip, np.int64), *carried, *invariants])
+        carried = results[: loop.carried]
+        for tape, row in zip(tapes, results[loop.carried :], strict=True):
+            tape[trip : trip + 1] = row
+        trip += 1
+    return np.array(trip, np.int64), carried + tapes
 
 
 def apply(value: v.Value, operands: Sequence[np.ndarray]) -> np.ndarray:

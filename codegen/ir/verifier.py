@@ -1,6 +1,6 @@
 """Checks that a program is well formed, by building each value again from its operands."""
 
-from codegen.ir import build
+from codegen.ir import build, control
 from codegen.ir import values as v
 from codegen.ir.program import Program
 
@@ -18,6 +18,8 @@ def verify(program: Program) -> None:
         if isinstance(value, v.Input) != (value in inputs):
             raise InvalidProgram(f"{_describe(value)} must be an input exactly if it is a feed or state")
         _verify_value(value)
+        for block in control.blocks_of(value):
+            verify(Program(block.inputs, block.results))
     for variable, value in program.writes.items():
         if variable not in program.state:
             raise InvalidProgram(f"{_describe(variable)} is written, but is not state")
@@ -89,4 +91,10 @@ def _rebuild(value: v.Value) -> v.Value:
         case v.Scatter(combiner=combiner):
             base, indices, updates = value.operands
             return build.scatter(combiner, base, indices, updates)
+        case control.If(operands=(predicate, *arguments)):
+            return control.branch(predicate, arguments, value.then, value.otherwise)
+        case control.While(operands=(limit, go, *rest), carried=carried):
+            return control.loop(limit, go, rest[:carried], rest[carried:], value.body, value.capacity)
+        case control.Output(index=index):
+            return control.output(value.operand, index)
     raise LookupError("this is not a primitive")
