@@ -11,6 +11,7 @@ from codegen.cpu.products.patches import Patch, find_patch
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.routines import ceil_div
 
+TC = 4
 FEW_ROWS = 4
 """Up to here a block has exactly the product's rows. Beyond, their number seldom changes any routine."""
 MOST_ROWS_UNPACKED = 12
@@ -128,5 +129,9 @@ def _copy_cycles(operand: Operand, packing: Packing, host: Host) -> float:
     access, run = (operand.access, operand.depth[-1]) if along_depth else (operand.depth_first, operand.lines[-1])
     steps: float = ceil_div(run, host.lanes(operand.dtype))
     if not is_contiguous(access):
-        steps = 4 * steps if along_depth and is_transposed(access, len(operand.depth)) else 1.5 * run
+        steps = (
+            TC * steps
+            if (along_depth or TC < 4) and is_transposed(access, len(operand.depth if along_depth else operand.lines))
+            else 1.5 * run
+        )
     return (4 + 2 * steps) / run
