@@ -7,7 +7,7 @@ from codegen import ir
 from codegen.backend import OutOfMemory
 from codegen.cpu import jit
 from codegen.cpu.backend import CpuBackend
-from codegen.cpu.host import current_host
+from codegen.cpu.host import current_host, usable_cores
 
 F32 = np.dtype("f4")
 
@@ -103,6 +103,16 @@ def test_a_processor_that_is_unknown_or_cannot_run_here_is_refused(monkeypatch):
         monkeypatch.setenv("GRAPHDIFF_CPU", name)
         with pytest.raises(ValueError, match=reason):
             CpuBackend()
+
+
+def test_the_environment_sets_the_default_number_of_threads(monkeypatch):
+    monkeypatch.setenv("GRAPHDIFF_THREADS", "5")
+    assert (CpuBackend().threads, CpuBackend(2).threads) == (5, 2)
+    monkeypatch.setenv("GRAPHDIFF_THREADS", "0")
+    assert CpuBackend().threads == usable_cores()
+    monkeypatch.setenv("GRAPHDIFF_THREADS", "-1")
+    with pytest.raises(ValueError, match="GRAPHDIFF_THREADS is '-1'"):
+        CpuBackend()
 
 
 def test_plans_that_share_an_arena_can_alternate():

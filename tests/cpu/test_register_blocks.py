@@ -10,10 +10,11 @@ from codegen.cpu.host import named_host
 from codegen.cpu.products.blocks import tallest_block
 from codegen.cpu.products.microkernels import inner_products, outer_products
 from codegen.cpu.rows.accumulators import Accumulator
+from codegen.cpu.rows.maps import map_calls
 from codegen.cpu.rows.products import multiply
 from codegen.cpu.rows.steps import Tiling
 from codegen.cpu.rows.sums import sum_calls
-from codegen.kernels import Access, Affine, Buffer, RowProduct, RowSum, Span, Tile
+from codegen.kernels import Access, Affine, Body, Buffer, Instruction, RowMap, RowProduct, RowSum, Span, Tile
 
 F32 = np.dtype("float32")
 PROCESSORS = ["haswell", "skylake-avx512", "neon"]
@@ -54,5 +55,10 @@ def test_row_steps(processor, width, rows, copies):
     x, y, weights = Span(Tile(F32, width)), Span(Tile(F32, width)), Buffer("state", F32, width * width)
     product = RowProduct(x, width, Access(weights, Affine(0, (width, 1))))
     assert_no_spills(multiply(tiling, product, width, y).routine, host)
+    add = Body(
+        (Instruction("total", F32, (), 0), Instruction("load", F32, (), 0), Instruction("add", F32, (0, 1))), (2,)
+    )
+    (fused,) = map_calls(tiling, RowMap(width, add, (x,), (y,), product), fused=True)
+    assert_no_spills(fused.routine, host)
     calls = sum_calls(tiling, RowSum(width, width, ((x, y),), weights), accumulator)
     assert_no_spills(calls[-1].routine, host)

@@ -123,7 +123,7 @@ def test_neither_routines_nor_memory_depend_on_a_large_batch():
         memory = {word.buffer for word in words if hasattr(word, "buffer") and word.buffer.kind == "temporary"}
         return {word for word in words if isinstance(word, Routine)}, tasks[0].scratch_bytes, [x.size for x in memory]
 
-    assert needs(100)[:2] == needs(100_001)[:2] == needs(10**9)[:2]
+    assert needs(9)[:2] == needs(100_001)[:2] == needs(10**9)[:2]
     assert sum(needs(10**9)[2]) < 200_000
 
 

@@ -6,8 +6,8 @@ from codegen.cpu.routines import ceil_div
 
 MOST_CHUNKS = 256
 MOST_PARTIAL_BYTES = 256 << 20
-MOST_TILES = 256
-"""In a chunk, since rounding errors grow with the length of a sum. The bounds on memory come first."""
+MOST_TILES, MOST_CYCLES = 256, 10**9
+"""In a chunk, since rounding errors grow with a sum's length and an interrupt waits for it. Memory is bounded first."""
 SHARING_CYCLES = 8000
 """The least work that is worth giving to another thread."""
 REPAYMENT = 8
@@ -24,11 +24,11 @@ def cut_chunks(tiles: int, tile_cycles: float, chunk_cycles: float, partial_byte
     worthwhile = int(tiles * tile_cycles / (chunk_cycles + SHARING_CYCLES))
     count = max(1, min(cores, most, tiles, worthwhile))
     smallest = max(int(REPAYMENT * (chunk_cycles + SHARING_CYCLES) / tile_cycles), ceil_div(tiles, most))
+    largest = max(smallest, min(MOST_TILES, int(MOST_CYCLES / tile_cycles)))
     rounds, left = [], tiles
     while left:
-        rounds.append(
-            min(left // 2 // count, max(MOST_TILES, smallest)) * count if left >= 2 * count * smallest else left
-        )
+        each = min(left // 2 // count, largest)
+        rounds.append(each * count if each >= smallest else left)
         left -= rounds[-1]
     # A thread starts on neighbouring chunks, so those of one core follow each other.
     return [0, *accumulate((size + core) // count for core in range(count) for size in rounds)]

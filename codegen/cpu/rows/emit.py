@@ -34,11 +34,12 @@ def tuning(host: Host) -> Tuning:
 
 def emit_region(region: RowRegion, host: Host) -> list[Task]:
     accumulators, accumulator_bytes = choose_accumulators(region, host)
-    tiling = choose_tiling(region, accumulator_bytes, host)
+    vector_cycles = sum(map(_cycles, region.steps))
+    tiling = choose_tiling(region, accumulator_bytes, vector_cycles, host)
     fused = worth_fusing(region.steps, host)
     calls = [call for step in region.steps for call in _calls(tiling, step, accumulators, step in fused)]
     offsets, tile_bytes = place_tiles(calls, tiling)
-    bounds = _chunk_bounds(region, tiling, accumulator_bytes)
+    bounds = _chunk_bounds(region, tiling, accumulator_bytes, tiling.vectors * vector_cycles)
     chunks = len(bounds) - 1
     closing, adding = _finish_sums(tiling, accumulators, chunks)
 
@@ -62,10 +63,9 @@ def _calls(tiling: Tiling, step: RowStep, accumulators: dict[Buffer, Accumulator
     return sum_calls(tiling, step, accumulators[step.target])
 
 
-def _chunk_bounds(region: RowRegion, tiling: Tiling, accumulator_bytes: int) -> list[int]:
+def _chunk_bounds(region: RowRegion, tiling: Tiling, accumulator_bytes: int, tile_cycles: float) -> list[int]:
     """In rows."""
     host, partial_bytes = tiling.host, sum(target.nbytes for target in region.sums)
-    tile_cycles = tiling.vectors * sum(map(_cycles, region.steps))
     chunk_cycles = accumulator_bytes / host.vector_bytes * ACCUMULATOR_CYCLES + partial_bytes / PARTIAL_BYTES_PER_CYCLE
     bounds = cut_chunks(ceil_div(region.rows, tiling.rows), tile_cycles, chunk_cycles, partial_bytes, host.cores)
     return [min(bound * tiling.rows, region.rows) for bound in bounds]

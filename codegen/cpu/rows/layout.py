@@ -15,6 +15,8 @@ from codegen.passes.memory import plan_arena
 
 FEATURE_BYTES = 256
 """In one feature of the tallest tile. Beyond this, the fixed cost of a step no longer shows."""
+HEAVY_TILE_CYCLES = 300_000
+"""A lighter tile is not shortened for a small batch, since tiles of another height need code of their own."""
 NEAR_VISIT_CYCLES, FAR_VISIT_CYCLES = 1.5, 6
 """To update one vector of an accumulator that stays in L2, and one that does not."""
 ROWS_PER_VISIT = 256
@@ -51,8 +53,8 @@ def _relative_cost(kind: Accumulator, elements: int, host: Host) -> float:
     return kind.line_vectors * kind.features / kind.width * (1 + visits + rearranging / kind.height)
 
 
-def choose_tiling(region: RowRegion, accumulator_bytes: int, host: Host) -> Tiling:
-    """The tallest tile, unless one of half the height would fit L2 where it does not, or the batch is only one tile."""
+def choose_tiling(region: RowRegion, accumulator_bytes: int, vector_cycles: float, host: Host) -> Tiling:
+    """The tallest tile, unless half the height would fit L2 where it does not, or one heavy tile is the batch."""
     lifetimes = _lifetimes([*step.reads, *step.writes] for step in region.steps)
     changes, weights = [0] * (len(region.steps) + 1), {np.dtype("float32"): 0, np.dtype("float64"): 0}
     for tile, (first, last) in lifetimes.items():
@@ -64,7 +66,7 @@ def choose_tiling(region: RowRegion, accumulator_bytes: int, host: Host) -> Tili
     vectors = FEATURE_BYTES // host.vector_bytes
     if 1 < vectors * lanes * row_bytes / max(host.l2_bytes - accumulator_bytes, 1) <= 2:
         vectors //= 2
-    while vectors > 2 and region.rows <= vectors * lanes:
+    while vectors > 2 and region.rows <= vectors * lanes and vectors * vector_cycles > HEAVY_TILE_CYCLES:
         vectors //= 2
     return Tiling(host, vectors * lanes, vectors)
 

@@ -54,7 +54,8 @@ def worth_fusing(steps: Sequence[RowStep], host: Host) -> set[RowMap]:
 
 
 def map_calls(tiling: Tiling, step: RowMap, fused: bool) -> list[Call]:
-    before, after, loads, stores = [], [], [], []
+    before, after, stores = [], [], []
+    loads: list[Span | Access] = []
     for load in step.loads:
         if isinstance(load, Access) and load.position.strides[0] != 0:
             width = step.width if load.position.strides[1] else 1
