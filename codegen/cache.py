@@ -56,9 +56,13 @@ def _write(path: Path, stored: bytes) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     # A file that a killed writer leaves behind has the usual suffix, so it is trimmed in its turn.
     descriptor, unfinished = tempfile.mkstemp(_SUFFIX, "unfinished-", path.parent)
-    with open(descriptor, "wb") as file:
-        file.write(stored)
-    os.replace(unfinished, path)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(stored)
+        os.replace(unfinished, path)
+    except OSError:
+        os.unlink(unfinished)
+        raise
 
 
 def _trim(newest: Path) -> None:

@@ -49,6 +49,15 @@ def test_a_folder_that_cannot_be_made_only_costs_time(folder):
     assert [cache.cached(["key"], lambda n=n: bytes([n])) for n in range(2)] == [b"\0", b"\1"]
 
 
+def test_a_write_that_fails_leaves_nothing_behind(folder):
+    cache.cached(["key"], lambda: b"old")
+    (entry,) = entries(folder)
+    entry.unlink()
+    entry.mkdir()
+    assert cache.cached(["key"], lambda: b"new") == b"new"
+    assert entries(folder) == [entry]
+
+
 def test_the_least_recently_used_entries_go_first(folder, monkeypatch):
     monkeypatch.setattr(cache, "_SHELVES", 1)
     monkeypatch.setattr(cache, "SHELF_BYTES", 35_000)
