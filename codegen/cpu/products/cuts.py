@@ -5,13 +5,11 @@ from itertools import product as combinations
 from typing import NamedTuple
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.methods import Method, Packing
+from codegen.cpu.products.methods import FEW_ROWS, Method, Packing
 from codegen.cpu.products.product import Operand
 from codegen.cpu.products.routines import round_up
 from codegen.cpu.routines import ceil_div
 
-RESTART = 64
-SD = 8
 MOST_PARTS = 64
 LEAST_PART = 512
 """A part of a split depth is at least this deep, so that its partial sums cost little beside its arithmetic."""
@@ -70,20 +68,15 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     if method.streams:
         # Short lines would break the stream.
         left_cost += 64
-    right = method.product.right
-    restart = (
-        RESTART * lanes
-        if method.right is Packing.ALONG_LINES and right.access.buffer.nbytes > host.l2_bytes // 2
-        else 0
-    )
+    if batches * rows * columns * size > host.l2_bytes:
+        # Each row of a large result starts a new stream, which takes about 64 cycles.
+        left_cost += 128 * lanes // depth
 
     def time(block: tuple[int, int]) -> float:
         units = batches * parts * ceil_div(rows, block[0]) * ceil_div(columns, block[1])
         # A core that starts late or is interrupted keeps the others waiting for a share of one unit.
         turns = ceil_div(units, min(cores, worthwhile)) + 0.1
-        return turns * (
-            block[0] * block[1] + left_cost * block[0] + right_cost * block[1] * (block[0] < rows) + restart
-        )
+        return turns * (block[0] * block[1] + left_cost * block[0] + right_cost * block[1] * (block[0] < rows))
 
     row_block, column_block = min(combinations(heights, widths), key=time)
     counts = ceil_div(rows, row_block), ceil_div(columns, column_block), parts
@@ -122,7 +115,7 @@ def _cache_blocks(method: Method, host: Host) -> tuple[int, int]:
     size, panel = method.product.dtype.itemsize, method.panel(host)
     if method.streams:
         # A few long lines at a time are a stream that the processor can foresee.
-        return SD, round_up(4096 // size, panel)
+        return 8 if method.block.height <= FEW_ROWS else 16, round_up(4096 // size, panel)
     depth_block = host.l1_bytes // 4 // size if method.inner else min(host.l1_bytes // 100, 400)
     line_bytes = min(method.product.extents[-1], depth_block) * size
     return depth_block, max(1, min(host.l2_bytes * 5 // 8 // line_bytes, 2048) // panel + 1) * panel

@@ -39,8 +39,6 @@ class Layout(NamedTuple):
     right: int
     right_line: int
     right_panel: int
-    staging: int
-    staging_line: int
     totals: int
     totals_row: int
     totals_advance: int
@@ -70,7 +68,7 @@ class _Driver:
         self.cut, self.layout, arguments = stage.record(Cut), stage.record(Layout), stage.arguments
         self.batch_extents = arguments.integers(course.batch_rank - 1)
         self.left, self.right, self.result = (_Matrix(arguments, course) for _ in range(3))
-        self.multiply, self.transpose = arguments.pointer(U8), arguments.pointer(U8)
+        self.multiply = arguments.pointer(U8)
         self.copy_left, self.copy_right, self.finish = stage.walks(3)
 
     def write(self) -> Routine:
@@ -153,13 +151,6 @@ class _Driver:
             return [([source, self.right.depth_stride, panel], none, whole), ([target, *strides], whole, spare)]
         if course.right is Packing.ALONG_LINES:
             self.copy_right(self.batch, *depths, self.column, self.columns, target, *strides)
-        elif course.inner:
-            self.copy_right(self.batch, self.column, self.columns, *depths, target, layout.right_line)
         else:
-            staging = [self.scratch + layout.staging, layout.staging_line]
-            with function.loop(0, self.columns, panel, [target]) as across:
-                count = function.minimum(panel, self.columns - across.index)
-                self.copy_right(self.batch, self.column + across.index, count, *depths, *staging)
-                function.call(self.transpose, [*staging, across.carried[0], layout.right_line, count, self.depth])
-                across.next = [across.carried[0] + layout.right_panel]
+            self.copy_right(self.batch, self.column, self.columns, *depths, target, layout.right_line)
         return [([target, *strides], none, self.columns)]

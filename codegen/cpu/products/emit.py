@@ -10,7 +10,7 @@ from codegen.cpu.products.driver import Course, Layout, driver
 from codegen.cpu.products.epilogue import epilogue
 from codegen.cpu.products.methods import Method, Packing, choose_method, estimate_cycles
 from codegen.cpu.products.microkernels import inner_products, outer_products
-from codegen.cpu.products.packing import COPY_VECTORS, copy_along_depth, copy_along_lines, run_width, transpose
+from codegen.cpu.products.packing import COPY_VECTORS, copy_along_depth, copy_along_lines, run_width
 from codegen.cpu.products.parts import finish_parts
 from codegen.cpu.products.patches import copy_patch, table_room
 from codegen.cpu.products.product import Operand, Product
@@ -59,14 +59,11 @@ def _multiply(method: Method, cut: Cut, result: Sequence[Argument] | None, host:
     product, dtype = method.product, method.product.dtype
     batch = product.batch
     layout, scratch_size = _lay_out(method, cut, host, keeps_totals=result is None)
-    transposes = method.right is Packing.ALONG_DEPTH and not method.inner
 
     arguments: list[Argument] = [*cut, *layout, *batch[1:], *_matrix(product.left), *_matrix(product.right)]
     arguments += result or [0] * (len(batch) + 3)
-    arguments.append(
-        (inner_products if method.inner else outer_products)(host, dtype, method.block, method.left is Packing.PATCH)
-    )
-    arguments.append(transpose(host, dtype) if transposes else 0)
+    microkernel = inner_products if method.inner else outer_products
+    arguments.append(microkernel(host, dtype, method.block, method.left is Packing.PATCH))
     walks = [_copy_left(method, host), _copy_right(method, cut, host), None if result else epilogue(product, host)]
 
     course = Course(dtype, len(batch), method.inner, method.panel(host), method.left, method.right, result is not None)
@@ -96,7 +93,6 @@ def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[
     else:
         left_strides, left_size = (1, stride(cut.strip + spill), height), cut.depth_block * stride(cut.strip + spill)
 
-    staging_size = 0
     if method.inner:
         right_strides, right_size = (depth_line, 0), cut.column_block * depth_line * (method.right is not Packing.NONE)
     elif method.right is Packing.ALONG_LINES and len(right.lines) > 1:
@@ -106,13 +102,12 @@ def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[
         right_panel = stride(cut.depth_block * panel)
         panels = 1 if method.right is Packing.NONE else cut.column_block // panel
         right_strides, right_size = (panel, right_panel), panels * right_panel
-        staging_size = panel * depth_line * (method.right is Packing.ALONG_DEPTH)
 
     totals_row = stride(cut.column_block + spill)
     accumulates = cut.depth_block < cut.depth
     totals_size = (cut.row_block if accumulates else cut.strip) * totals_row * keeps_totals
-    staging, totals = left_size + right_size, left_size + right_size + staging_size
-    places = staging, depth_line, totals, totals_row, totals_row * accumulates
+    totals = left_size + right_size
+    places = totals, totals_row, totals_row * accumulates
     return Layout(0, *left_strides, left_size, *right_strides, *places), totals + totals_size
 
 

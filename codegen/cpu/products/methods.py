@@ -11,10 +11,9 @@ from codegen.cpu.products.patches import Patch, find_patch
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.routines import ceil_div
 
-TC = 4
 FEW_ROWS = 4
 """Up to here a block has exactly the product's rows. Beyond, their number seldom changes any routine."""
-MOST_ROWS_UNPACKED = 12
+MOST_ROWS_UNPACKED = 16
 """So few rows cannot repay a copy of the right operand."""
 MOST_DEPTH_UNPACKED = 32
 """So few lines of the left operand stay in the cache, however far apart they are."""
@@ -62,11 +61,13 @@ def _methods(product: Product, host: Host) -> Iterator[Method]:
 
     right_stays = right.is_matrix and right.line_stride == 1 and (_is_compact(right) or rows <= MOST_ROWS_UNPACKED)
     left_stays = left.is_matrix and (_is_compact(left) or right.count <= lanes or left.depth[0] <= MOST_DEPTH_UNPACKED)
+    left_packing = Packing.NONE if left_stays else _quicker_packing(left, host)
+    right_packing = Packing.NONE if right_stays else Packing.ALONG_LINES
     patch = None if left.is_matrix else find_patch(left)
     for width in (2, 3, 4, 1):
         block = tallest_block(host, width, tallest)
         if block.height >= min(rows, FEW_ROWS) or rows <= FEW_ROWS:
-            method = Method(product, False, block, _packing(left, left_stays, host), _packing(right, right_stays, host))
+            method = Method(product, False, block, left_packing, right_packing)
             yield method
             if patch:
                 yield method._replace(left=Packing.PATCH, patch=patch)
@@ -83,9 +84,7 @@ def _is_compact(operand: Operand) -> bool:
     return abs(operand.depth_stride) * operand.dtype.itemsize <= NEAR_STRIDE
 
 
-def _packing(operand: Operand, stays: bool, host: Host) -> Packing:
-    if stays:
-        return Packing.NONE
+def _quicker_packing(operand: Operand, host: Host) -> Packing:
     return min(Packing.ALONG_LINES, Packing.ALONG_DEPTH, key=lambda packing: _copy_cycles(operand, packing, host))
 
 
@@ -109,9 +108,9 @@ def estimate_cycles(method: Method, host: Host) -> float:
         copying = 1.5 * _copy_cycles(method.patch.image, Packing.ALONG_DEPTH, host) * method.patch.size + rows + depth
     else:
         copying = _copy_cycles(product.left, method.left, host) * rows * depth
-    copying += _copy_cycles(product.right, method.right, host) * columns * depth
+    copying += _copy_cycles(product.right, method.right, host, in_vectors=True) * columns * depth
     if method.right is Packing.ALONG_DEPTH:
-        # It is transposed, or else comes back from L2.
+        # It comes back from L2.
         copying += 2 * columns * depth / lanes
 
     run = product.columns[-1]
@@ -121,17 +120,19 @@ def estimate_cycles(method: Method, host: Host) -> float:
     return multiplying + copying + finishing
 
 
-def _copy_cycles(operand: Operand, packing: Packing, host: Host) -> float:
-    """For one element."""
+def _copy_cycles(operand: Operand, packing: Packing, host: Host, *, in_vectors: bool = False) -> float:
+    """For one element. A copy along lines can transpose only if its panels are `in_vectors`."""
     if packing is Packing.NONE:
         return 0
     along_depth = packing is Packing.ALONG_DEPTH
-    access, run = (operand.access, operand.depth[-1]) if along_depth else (operand.depth_first, operand.lines[-1])
+    access, lines, elements = (
+        (operand.access, operand.lines, operand.depth)
+        if along_depth
+        else (operand.depth_first, operand.depth, operand.lines)
+    )
+    run = elements[-1]
     steps: float = ceil_div(run, host.lanes(operand.dtype))
     if not is_contiguous(access):
-        steps = (
-            TC * steps
-            if (along_depth or TC < 4) and is_transposed(access, len(operand.depth if along_depth else operand.lines))
-            else 1.5 * run
-        )
+        transposes = (along_depth or in_vectors) and lines[-1] >= 4 and is_transposed(access, len(elements))
+        return 6 * steps / run if transposes else 3 + 4 / run
     return (4 + 2 * steps) / run

@@ -60,8 +60,9 @@ def is_contiguous(access: Access) -> bool:
 
 def is_transposed(access: Access, element_rank: int) -> bool:
     """Whether vectors can be loaded across the lines instead."""
-    bounds = all(bound.position.strides[-2:] in ((0, 0), (1, 0)) for bound in access.bounds)
-    return element_rank == 1 and access.position.strides[-2] == 1 and bounds and not is_contiguous(access)
+    line, bounds = -1 - element_rank, [bound.position.strides for bound in access.bounds]
+    bounds_allow = all(strides[line] in (0, 1) and strides[-1] == 0 for strides in bounds)
+    return access.position.strides[line] == 1 and bounds_allow and not is_contiguous(access)
 
 
 def copy_along_depth(operand: Operand, host: Host) -> Walk:
@@ -225,20 +226,3 @@ class _Run:
         with self.function.loop(0, self.length, self.width, [self.target]) as along:
             yield along.index, [(offset, along.carried[0] + offset) for offset in range(0, self.width, lanes)]
             along.next = [along.carried[0] + self.panel_stride]
-
-
-@cache
-def transpose(host: Host, dtype: np.dtype) -> Routine:
-    """Takes `(source, its line stride, target, its line stride, lines, elements in each)`.
-
-    It rounds the lines up to a whole vector, and their elements up to 16 bytes.
-    """
-    function, lanes = begin(host, [PointerTo(dtype), I64, PointerTo(dtype), I64, I64, I64]), host.lanes(dtype)
-    source, source_stride, target, target_stride, lines, elements = function.parameters
-    with function.loop(0, lines, lanes) as down:
-        starts = [source + (down.index + i) * source_stride for i in range(lanes)]
-        with function.loop(0, elements, 16 // dtype.itemsize) as along:
-            corner = target + (along.index * target_stride + down.index)
-            for i, vector in enumerate(load_transposed([start + along.index for start in starts])):
-                (corner + i * target_stride).store(vector)
-    return end(function, f"transpose {dtype}")
