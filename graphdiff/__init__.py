@@ -5,7 +5,9 @@ from graphdiff import (
     contrib,
     errors,
     export,
+    graph_util,
     image,
+    initializers,
     linalg,
     losses,
     math,
@@ -13,6 +15,7 @@ from graphdiff import (
     random,
     raw_ops,
     signal,
+    summary,
     test,
     train,
 )
@@ -20,6 +23,7 @@ from graphdiff import signal as spectral
 from graphdiff.autodiff.custom import custom_gradient
 from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
 from graphdiff.export import methods as _methods
+from graphdiff.export.graphdef.reading import import_graph_def
 from graphdiff.gradient_check import check_gradients
 from graphdiff.graph import (
     Dimension,
@@ -70,6 +74,7 @@ from graphdiff.graph.dtypes import (
     uint32,
     uint64,
 )
+from graphdiff.ops import broadcast_axes as _broadcast_axes
 from graphdiff.ops import operators as _operators
 from graphdiff.ops.activations import log_sigmoid, sigmoid, tanh
 from graphdiff.ops.arithmetic import absolute as abs
@@ -107,6 +112,17 @@ from graphdiff.ops.gamma import digamma, lgamma, polygamma
 from graphdiff.ops.gathering import batch_gather, gather
 from graphdiff.ops.identity import identity, identity_n, stop_gradient
 from graphdiff.ops.indicators import one_hot, sequence_mask
+from graphdiff.ops.initializers import Constant as constant_initializer
+from graphdiff.ops.initializers import GlorotNormal as glorot_normal_initializer
+from graphdiff.ops.initializers import GlorotUniform as glorot_uniform_initializer
+from graphdiff.ops.initializers import Ones as ones_initializer
+from graphdiff.ops.initializers import Orthogonal as orthogonal_initializer
+from graphdiff.ops.initializers import RandomNormal as random_normal_initializer
+from graphdiff.ops.initializers import RandomUniform as random_uniform_initializer
+from graphdiff.ops.initializers import TruncatedNormal as truncated_normal_initializer
+from graphdiff.ops.initializers import UniformUnitScaling as uniform_unit_scaling_initializer
+from graphdiff.ops.initializers import VarianceScaling as variance_scaling_initializer
+from graphdiff.ops.initializers import Zeros as zeros_initializer
 from graphdiff.ops.joining import concat, split, stack, unstack
 from graphdiff.ops.logic import (
     equal,
@@ -190,11 +206,16 @@ from graphdiff.ops.spacing import linspace as lin_space
 from graphdiff.ops.spectra import qr, self_adjoint_eig, self_adjoint_eigvals, svd
 from graphdiff.ops.state import group, no_op, placeholder, placeholder_with_default
 from graphdiff.ops.state import tuple_ as tuple
+from graphdiff.ops.state_scopes import AUTO_REUSE, VariableScope, get_variable_scope, variable_scope
+from graphdiff.ops.state_sharing import get_local_variable, get_variable, make_template, no_regularizer
 from graphdiff.ops.state_updates import (
     assign,
     assign_add,
     assign_sub,
     scatter_add,
+    scatter_max,
+    scatter_min,
+    scatter_mul,
     scatter_nd_add,
     scatter_nd_sub,
     scatter_nd_update,
@@ -203,16 +224,23 @@ from graphdiff.ops.state_updates import (
 )
 from graphdiff.ops.state_variables import (
     Variable,
+    VariableAggregation,
+    VariableSynchronization,
     global_variables,
     global_variables_initializer,
     is_variable_initialized,
     local_variables,
     local_variables_initializer,
+    model_variables,
+    moving_average_variables,
     report_uninitialized_variables,
     trainable_variables,
     variables_initializer,
 )
+from graphdiff.ops.state_variables import global_variables as all_variables
 from graphdiff.ops.state_variables import global_variables_initializer as initialize_all_variables
+from graphdiff.ops.state_variables import local_variables_initializer as initialize_local_variables
+from graphdiff.ops.state_variables import variables_initializer as initialize_variables
 from graphdiff.ops.statistics import count_nonzero, reduce_logsumexp
 from graphdiff.ops.tiling import meshgrid, repeat, tile
 from graphdiff.ops.transposing import invert_permutation, transpose
@@ -226,3 +254,4 @@ newaxis = None
 
 _operators.install_operators()
 _methods.install_methods()
+__getattr__ = _methods.message_attribute

@@ -45,7 +45,7 @@ register_op("AssignSub", combine=lambda old, value: old - value)(Assignment)
 
 
 class ScatterRows(Op):
-    """Replaces, adds to or subtracts from the rows of a variable that `indices` name."""
+    """Replaces the rows of a variable that `indices` name, or combines them with the updates."""
 
     input_names = ("ref", "indices", "updates")
     updates = (0,)
@@ -54,7 +54,7 @@ class ScatterRows(Op):
         self.require_same_dtype(ref, updates)
         self.require_kind(indices, "iu")
         if self.combiner is not None:
-            self.require_kind(ref, "iufc")
+            self.require_kind(ref, "iuf" if self.combiner in ("min", "max") else "iufc")
         places, depth = self.split(indices.shape)
         if depth is not None and depth > ref.rank:
             raise ValueError(f"a variable of shape {format_dims(ref.shape)} cannot be indexed along {depth} axes")
@@ -107,6 +107,9 @@ for _suffix, _combiner in [("Update", None), ("Add", "add"), ("Sub", "add")]:
     for _prefix, _definition in [("Scatter", ScatterRows), ("ScatterNd", ScatterSlices)]:
         register_op(_prefix + _suffix, combiner=_combiner, negates=_suffix == "Sub")(_definition)
         NotDifferentiable(_prefix + _suffix)
+for _type in ["ScatterMul", "ScatterMin", "ScatterMax"]:
+    register_op(_type, combiner=_type[-3:].lower(), negates=False)(ScatterRows)
+    NotDifferentiable(_type)
 for _type in ["Assign", "AssignAdd", "AssignSub", "AssignElements"]:
     NotDifferentiable(_type)
 
@@ -177,6 +180,21 @@ def scatter_add(ref: Any, indices: Any, updates: Any, use_locking: bool = False,
 def scatter_sub(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
     """Subtract from rows of a variable. Repeated indices add up."""
     return _scatter("ScatterSub", ref, indices, updates, name)
+
+
+def scatter_mul(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    """Multiply rows of a variable. Repeated indices each count."""
+    return _scatter("ScatterMul", ref, indices, updates, name)
+
+
+def scatter_min(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    """Lower rows of a variable to at most `updates`."""
+    return _scatter("ScatterMin", ref, indices, updates, name)
+
+
+def scatter_max(ref: Any, indices: Any, updates: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
+    """Raise rows of a variable to at least `updates`."""
+    return _scatter("ScatterMax", ref, indices, updates, name)
 
 
 def scatter_nd_update(

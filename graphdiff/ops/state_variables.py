@@ -1,5 +1,6 @@
 """Variables: tensors whose values a session keeps from one run to the next."""
 
+import enum
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -34,6 +35,7 @@ from graphdiff.graph import (
 )
 from graphdiff.ops import state_updates
 from graphdiff.ops.fills import arange
+from graphdiff.ops.gathering import gather
 from graphdiff.ops.shapes import reshape
 from graphdiff.ops.slicing import getitem
 from graphdiff.ops.state import group
@@ -96,6 +98,22 @@ def _ReadVariableGrad(op: Operation, grad: Any) -> Any:
     return grad
 
 
+class VariableSynchronization(enum.Enum):
+    """When the replicas of a variable are brought in step. There is only ever one replica."""
+
+    AUTO, NONE, ON_WRITE, ON_READ = range(4)
+
+
+class VariableAggregation(enum.Enum):
+    """How the updates of a variable's replicas are combined. There is only ever one replica."""
+
+    NONE, SUM, MEAN, ONLY_FIRST_REPLICA = range(4)
+
+
+def is_trainable(trainable: bool | None, synchronization: VariableSynchronization | None) -> bool:
+    return synchronization is not VariableSynchronization.ON_READ if trainable is None else bool(trainable)
+
+
 def _row_method(scatter: Callable[..., Tensor]) -> Callable[..., Tensor]:
     def method(self: "Variable", sparse_delta: Any, use_locking: bool = False, name: str | None = None) -> Tensor:
         if not isinstance(sparse_delta, IndexedSlices):
@@ -130,24 +148,34 @@ class Variable(TensorLike):
         validate_shape: bool = True,
         caching_device: Any = None,
         name: str | None = None,
-        *,
+        variable_def: None = None,
         dtype: Any = None,
+        expected_shape: Any = None,
+        import_scope: None = None,
         constraint: Any = None,
         use_resource: bool | None = None,
+        synchronization: VariableSynchronization = VariableSynchronization.AUTO,
+        aggregation: VariableAggregation = VariableAggregation.NONE,
         shape: Any = None,
     ) -> None:
+        if variable_def is not None or import_scope is not None:
+            raise NotImplementedError("variable_def and import_scope are not supported: give an initial_value")
         if initial_value is None:
             raise ValueError("a variable needs an initial_value")
         if isinstance(collections, str):
             raise ValueError(f"collections must be a list of names, not {collections!r}")
         if constraint is not None and not callable(constraint):
             raise ValueError(f"constraint must be a function, not {constraint!r}")
-        self.trainable, self.constraint = trainable is None or bool(trainable), constraint
+        self.trainable, self.constraint = is_trainable(trainable, synchronization), constraint
+        self.synchronization, self.aggregation = synchronization, aggregation
         graph = graph_of([initial_value])
         with graph.as_default(), graph.control_dependencies(None), graph.name_scope(name or "Variable") as scope:
-            value = initial_value() if callable(initial_value) else initial_value
+            value = initial_value
+            if callable(value):
+                with graph.name_scope("Initializer"):
+                    value = value()
             self.initial_value = convert_to_tensor(value, dtype, "initial_value")
-            dims = merge_dims(self.initial_value.spec.shape, as_dims(shape))
+            dims = merge_dims(self.initial_value.spec.shape, as_dims(expected_shape if shape is None else shape))
             if not is_known(dims):
                 refused = "" if validate_shape else ", even with validate_shape=False"
                 raise ValueError(f"variable '{scope[:-1]}' needs a fully known shape{refused}, not {format_dims(dims)}")
@@ -227,9 +255,16 @@ class Variable(TensorLike):
     scatter_update = _row_method(state_updates.scatter_update)
     scatter_add = _row_method(state_updates.scatter_add)
     scatter_sub = _row_method(state_updates.scatter_sub)
+    scatter_mul = _row_method(state_updates.scatter_mul)
+    scatter_min = _row_method(state_updates.scatter_min)
+    scatter_max = _row_method(state_updates.scatter_max)
     scatter_nd_update = _slice_method(state_updates.scatter_nd_update)
     scatter_nd_add = _slice_method(state_updates.scatter_nd_add)
     scatter_nd_sub = _slice_method(state_updates.scatter_nd_sub)
+
+    def sparse_read(self, indices: Any, name: str | None = None) -> Tensor:
+        """Some rows of the variable, as `gather` gives them."""
+        return gather(self, indices, name=name)
 
     def eval(self, session: Any = None) -> Any:
         """The variable's value in `session`, or in the default session."""
@@ -280,6 +315,16 @@ def local_variables(scope: str | None = None) -> list[Variable]:
 def trainable_variables(scope: str | None = None) -> list[Variable]:
     """The variables that optimizers train by default."""
     return get_collection(GraphKeys.TRAINABLE_VARIABLES, scope)
+
+
+def model_variables(scope: str | None = None) -> list[Variable]:
+    """The variables in `GraphKeys.MODEL_VARIABLES`."""
+    return get_collection(GraphKeys.MODEL_VARIABLES, scope)
+
+
+def moving_average_variables(scope: str | None = None) -> list[Variable]:
+    """The variables of which an `ExponentialMovingAverage` is kept."""
+    return get_collection(GraphKeys.MOVING_AVERAGE_VARIABLES, scope)
 
 
 def variables_initializer(var_list: Iterable[Variable], name: str = "init") -> Operation:
