@@ -14,7 +14,7 @@ from codegen.cpu.routines import ceil_div
 FEW_ROWS = 4
 """Up to here a block has exactly the product's rows. Beyond, their number seldom changes any routine."""
 MOST_ROWS_UNPACKED = 16
-"""So few rows cannot repay a copy of the right operand."""
+"""So few rows cannot repay a copy of the right operand, nor can twice as many if that fits in L2."""
 MOST_DEPTH_UNPACKED = 32
 """So few lines of the left operand stay in the cache, however far apart they are."""
 
@@ -34,12 +34,8 @@ class Method(NamedTuple):
     left: Packing
     right: Packing
     patch: Patch | None = None
-
-    @property
-    def streams(self) -> bool:
-        """Whether the right operand is read in place although its lines are far apart."""
-        right = self.product.right
-        return not self.inner and self.right is Packing.NONE and not _is_compact(right)
+    streams: bool = False
+    """Whether the right operand is read in place although it is large and its lines are far apart."""
 
     def panel(self, host: Host) -> int:
         """How many columns a block has."""
@@ -59,7 +55,10 @@ def _methods(product: Product, host: Host) -> Iterator[Method]:
     lanes = host.lanes(product.dtype)
     tallest = rows if rows <= FEW_ROWS else MOST_POINTERS
 
-    right_stays = right.is_matrix and right.line_stride == 1 and (_is_compact(right) or rows <= MOST_ROWS_UNPACKED)
+    is_cached = right.access.buffer.nbytes <= host.l2_bytes // 2
+    few_rows = rows <= MOST_ROWS_UNPACKED * (1 + is_cached)
+    right_stays = right.is_matrix and right.line_stride == 1 and (_is_compact(right) or few_rows)
+    streams = right_stays and not is_cached and not _is_compact(right)
     left_stays = left.is_matrix and (_is_compact(left) or right.count <= lanes or left.depth[0] <= MOST_DEPTH_UNPACKED)
     left_packing = Packing.NONE if left_stays else _quicker_packing(left, host)
     right_packing = Packing.NONE if right_stays else Packing.ALONG_LINES
@@ -67,7 +66,7 @@ def _methods(product: Product, host: Host) -> Iterator[Method]:
     for width in (2, 3, 4, 1):
         block = tallest_block(host, width, tallest)
         if block.height >= min(rows, FEW_ROWS) or rows <= FEW_ROWS:
-            method = Method(product, False, block, left_packing, right_packing)
+            method = Method(product, False, block, left_packing, right_packing, streams=streams)
             yield method
             if patch:
                 yield method._replace(left=Packing.PATCH, patch=patch)
