@@ -12,7 +12,7 @@ from codegen.cpu.executable import CpuExecutable
 from codegen.cpu.host import Host, current_host, default_threads
 from codegen.cpu.listing import listing
 from codegen.cpu.memory import HostStorage, SharedArena
-from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter
+from codegen.cpu.nests import as_reduction, emit_map, emit_reduction, emit_scan, emit_scatter, is_tiny
 from codegen.cpu.pieces import link_pieces
 from codegen.cpu.plan import LinkedPlan, Work
 from codegen.cpu.products import emit_contraction
@@ -85,6 +85,8 @@ def emit_kernel(kernel: Kernel | Chain, host: Host) -> list[Task]:
             return emit_scan(kernel, host)
         case Scatter():
             return emit_scatter(kernel, host)
+        case Contraction() if is_tiny(kernel):
+            return emit_reduction(as_reduction(kernel), host)
         case Contraction():
             return emit_contraction(kernel, host)
         case RowRegion():

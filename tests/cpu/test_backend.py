@@ -68,6 +68,15 @@ def test_new_batch_sizes_need_no_new_code():
     assert jit.load.cache_info().misses == compiled
 
 
+@pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 2, 20), (3, 5, 4), (6, 1, 7), (1, 40, 1)])
+def test_a_tiny_product_is_one_reduction(rows, depth, columns):
+    x, y = ir.placeholder(F32, (rows, depth)), ir.placeholder(F32, (columns, depth))
+    program = ir.Program((x, y), (ir.contract(x, ir.transpose(y, [1, 0])) + 1,))
+    a, b = (np.arange(value.size, dtype=F32).reshape(value.shape) for value in (x, y))
+    np.testing.assert_array_equal(CpuBackend().compile(program, [])(a, b)[0], a @ b.T + 1)
+    assert "of 1 distinct routines" in CpuBackend().explain(program).summary
+
+
 def test_code_outlives_its_place_in_the_cache():
     double = doubling(3)
     jit.load.cache_clear()

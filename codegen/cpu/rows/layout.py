@@ -1,6 +1,6 @@
 """Chooses how a region uses the cache: how many rows a tile has, and what kind of accumulator each sum gets."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
@@ -11,6 +11,7 @@ from codegen.cpu.products.routines import CACHE_LINE, round_up
 from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Tiling
 from codegen.kernels import Buffer, RowRegion, RowSum, Span, Tile
+from codegen.llvm.builder import F32, F64
 from codegen.passes.memory import plan_arena
 
 FEATURE_BYTES = 256
@@ -56,7 +57,7 @@ def _relative_cost(kind: Accumulator, elements: int, host: Host) -> float:
 def choose_tiling(region: RowRegion, accumulator_bytes: int, vector_cycles: float, host: Host) -> Tiling:
     """The tallest tile, unless half the height would fit L2 where it does not, or one heavy tile is the batch."""
     lifetimes = _lifetimes([*step.reads, *step.writes] for step in region.steps)
-    changes, weights = [0] * (len(region.steps) + 1), {np.dtype("float32"): 0, np.dtype("float64"): 0}
+    changes, weights = [0] * (len(region.steps) + 1), Counter[np.dtype]({F32: 0, F64: 0})
     for tile, (first, last) in lifetimes.items():
         changes[first] += tile.width * tile.dtype.itemsize
         changes[last + 1] -= tile.width * tile.dtype.itemsize
