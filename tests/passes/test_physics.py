@@ -94,6 +94,8 @@ ACTIVATIONS = {
     "sigmoid": tf.sigmoid,
     "softplus": tf.nn.softplus,
     "elu": tf.nn.elu,
+    "adaptive": lambda x: tf.tanh(10 * tf.Variable(0.1, dtype=x.dtype) * x),
+    "softsign": tf.nn.softsign,
     "swish": lambda x: x * tf.sigmoid(x),
     "cubed relu": lambda x: tf.nn.relu(x) ** 3,
 }
@@ -111,9 +113,10 @@ def test_a_batch_may_be_as_long_as_a_layer_is_wide(build):
     assert sorted(map(work, regions(checked(lowered(build, rows=WIDTH))))) == WORK[build]
 
 
-def test_batch_statistics_end_regions():
+def test_batch_statistics_leave_no_region_that_pays():
     plan = checked(lowered(physics.batch_norm))
-    assert len(regions(plan)) > DEPTH
+    assert not regions(plan)
+    assert any("No row region of 203 rows" in note and "and save only" in note for note in plan.notes)
 
 
 def test_a_region_after_a_mean_computes_its_layers_again():

@@ -43,7 +43,8 @@ def form_regions(roots: Sequence[Node], tuning: Tuning) -> list[str]:
         accepted = [candidate for candidate in candidates if not candidate.refusal]
         trees = SumTrees(order, {node for candidate in accepted for node in candidate.nodes})
         merged = trees.merge({x: region for region in accepted for x in region.outputs if not roles.frame(x)})
-        arrays, excesses = _Arrays(), {}
+        arrays = _Arrays()
+        excesses: dict[Node, str] = {}
         for candidate in accepted:
             if excess := _build(candidate, roles, merged, arrays, tuning):
                 excesses |= dict.fromkeys(candidate.outputs, excess)

@@ -10,6 +10,8 @@ from codegen.passes.regions.roles import Roles
 
 TRANSFER = 40
 """Of moving one element between a tile and an array that is too large for the cache."""
+PARTIAL_SUMS = 2
+"""A sum over rows is gathered in several parts, which costs about as much as moving it this many times."""
 CHEAP, COSTLY = 2, 24
 """Of an elementwise function."""
 
@@ -27,32 +29,39 @@ def of_crossing(node: Node, roles: Roles) -> int:
 
 
 def of_loading(source: Read, frame: Frame) -> int:
-    return TRANSFER * _loaded_features(source, frame)
-
-
-def _loaded_features(source: Read, frame: Frame) -> int:
     path = walk(source.layout, frame)
-    return frame.width if path is None else len(set(path.addresses)) if path.row_stride else 0
+    return TRANSFER * (frame.width if path is None else len(set(path.addresses)) if path.row_stride else 0)
 
 
-def refusal(nodes: Collection[Node], outputs: Collection[Node], roles: Roles, tuning: Tuning) -> str | None:
-    """Why these nodes are better left as whole-batch kernels, if they are."""
-    if not tuning.row_regions_without_products and not any(isinstance(node, Product) for node in nodes):
-        return "it has no product"
+def refusal(
+    own: Collection[Node], repeated: Collection[Node], outputs: Collection[Node], roles: Roles, tuning: Tuning
+) -> str | None:
+    """Why a region's own nodes are better left as whole-batch kernels, if they are."""
+    if not any(isinstance(node, Product) for node in own):
+        if not tuning.row_regions_without_products:
+            return "it has no product"
+        if not repeated and any(_spreads_a_total(node, own) for node in own):
+            return None
     loaded: dict[Node, int] = {}
-    kept = 0
-    for node in nodes:
+    saved = 0
+    for node in (*own, *repeated):
         for x, frame in zip(node.inputs, roles[node].operands, strict=True):
             if frame is None:
                 continue
-            if x.node not in nodes:
-                loaded[x.node] = max(loaded.get(x.node, 0), _loaded_features(x, frame))
-            elif isinstance(node, Product | Fold) or not x.direct:
-                kept += x.node.size // frame.rows
-    moved = sum(loaded.values()) + sum(frame.width for node in outputs if (frame := roles.frame(node)))
-    if kept < moved:
-        return f"it would move {moved} features of each row in and out, to keep only {kept} out of memory"
+            if x.node not in own and x.node not in repeated:
+                loaded[x.node] = max(loaded.get(x.node, 0), of_loading(x, frame))
+            elif x.node in own and (isinstance(node, Product | Fold) or not x.direct):
+                saved += TRANSFER * x.node.size // frame.rows
+    stored = sum(TRANSFER * x.size * (1 if roles.frame(x) else PARTIAL_SUMS) // roles[x].rows for x in outputs)
+    spent = sum(loaded.values()) + stored + sum(of_computing(node, roles) for node in repeated)
+    if saved < spent:
+        return f"it would cost about {spent} operations for each row, and save only {saved}"
     return None
+
+
+def _spreads_a_total(node: Node, own: Collection[Node]) -> bool:
+    """Whole-batch kernels cannot go on from a row's total to its features without another pass."""
+    return any(isinstance(x.node, Fold | Point) and x.node in own and x.node.size < x.layout.size for x in node.inputs)
 
 
 def excess(steps: int, live_bytes: int, tuning: Tuning) -> str | None:

@@ -11,7 +11,7 @@ MOST_NAMED = 3
 
 
 def describe(candidate: Candidate, roles: Roles, tuning: Tuning) -> list[str]:
-    products = [node for node in candidate.nodes if isinstance(node, Product)]
+    products: list[Node] = [node for node in candidate.nodes if isinstance(node, Product)]
     anchors = products or [node for node in candidate.nodes if isinstance(node, Fold)]
     title = f"{candidate.rows} rows from {_named(anchors[:1] or candidate.outputs[:1])}"
     if candidate.refusal:

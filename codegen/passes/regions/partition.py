@@ -58,7 +58,7 @@ def partition(order: Sequence[Node], roles: Roles, tuning: Tuning, refused: Mapp
         repeated = _worth_repeating(own, local, roles, wanted_by)
         nodes = dict.fromkeys(sorted([*own, *repeated], key=index.__getitem__))
         refusal = next((refused[x] for x in outputs if x in refused), None) or costs.refusal(
-            nodes, outputs, roles, tuning
+            own, repeated, outputs, roles, tuning
         )
         readers = {node: wanted_by[node] for node in outputs if roles.frame(node)}
         candidates.append(Candidate(roles[outputs[0]].rows, nodes, outputs, len(repeated), readers, refusal))

@@ -157,7 +157,7 @@ class RowGraph:
         x = self.outside(product.inputs[side])
         if x.layout.limits or x.layout.strides(shape) is None or counts(x):
             x = read(copy_of(x, product.origin))
-        (first,), (second,) = x.layout.strides(shape) or ()
+        first, second = (stride for (stride,) in x.layout.strides(shape) or [])
         self.arrays[x.node] = None
         return Memory(product.dtype, 0, [], x.node, x.layout.offsets[0], (first, second) if side else (second, first))
 

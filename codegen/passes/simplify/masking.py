@@ -6,7 +6,7 @@ and the pad that is its gradient, would move rows, so the backward pass could no
 
 from dataclasses import replace
 from itertools import accumulate
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from codegen import ir
 from codegen.passes.simplify.matching import narrowed, stretched_axes, with_extent
@@ -43,12 +43,16 @@ def masked_parts(values: list[ir.Value]) -> dict[ir.Value, ir.Value]:
                 if value.combiner == "add":
                     summed[value] = ir.reduce("add", _masked(value.operand, parts[value.operand]), value.axes)
                 continue
-            elif (whole := _put_back(value, parts)) is not None:
-                placed[value] = whole
+            elif _is_put_back(value, parts):
+                placed[value] = place(_masked(value.operand, parts[value.operand]), [0, *value.before[1:]], value.shape)
                 continue
+            elif isinstance(value, ir.Concat) and value.axis == 0:
+                part = _joined(value, parts)
             else:
                 part = _followed(value, parts)
-        if part and part.whole.size <= WIDEST * part.whole.shape[0]:
+        if part and part.whole.shape == value.shape:
+            placed[value] = part.whole
+        elif part and part.whole.size <= WIDEST * part.whole.shape[0]:
             parts[value] = part
     return placed | summed if placed else {}
 
@@ -79,23 +83,23 @@ def _padded(x: ir.Value, batch: int, start: int) -> ir.Value:
     return place(x, [start] + [0] * (x.rank - 1), shape)
 
 
-def _put_back(value: ir.Value, parts: dict[ir.Value, _Part]) -> ir.Value | None:
-    """For a pad or a concatenation that returns every part among its operands to its own rows."""
-    if isinstance(value, ir.Pad):
-        starts = [value.before[0]]
-    elif isinstance(value, ir.Concat) and value.axis == 0:
-        starts = list(accumulate((x.shape[0] for x in value.operands[:-1]), initial=0))
-    else:
+def _joined(join: ir.Concat, parts: dict[ir.Value, _Part]) -> _Part | None:
+    """For pieces that lie in the concatenation as they do in their batch."""
+    pieces = list(zip(join.operands, accumulate((x.shape[0] for x in join.operands), initial=0), strict=False))
+    (batch, start), *others = {(parts[x].whole.shape[0], parts[x].start - at) for x, at in pieces if x in parts}
+    if others or not 0 <= start <= batch - join.shape[0]:
         return None
-    batch, pieces = value.shape[0], list(zip(value.operands, starts, strict=True))
-    if any(x in parts and (parts[x].whole.shape[0], parts[x].start) != (batch, start) for x, start in pieces):
-        return None
-    if isinstance(value, ir.Pad):
-        return place(_masked(value.operand, parts[value.operand]), [0, *value.before[1:]], value.shape)
-    total = ir.full(value.shape, 0, value.dtype)
-    for x, start in pieces:
-        total = _masked(x, parts.get(x) or _Part(_padded(x, batch, start), start), total)
-    return total
+    whole = ir.full(with_extent(join.shape, [0], batch), 0, join.dtype)
+    for x, at in pieces:
+        whole = _masked(x, parts.get(x) or _Part(_padded(x, batch, start + at), start + at), whole)
+    return _Part(whole, start)
+
+
+def _is_put_back(value: ir.Value, parts: dict[ir.Value, _Part]) -> TypeGuard[ir.Pad]:
+    if not isinstance(value, ir.Pad):
+        return False
+    whole, start = parts[value.operand]
+    return (whole.shape[0], start) == (value.shape[0], value.before[0])
 
 
 def _masked(x: ir.Value, part: _Part, elsewhere: ir.Value | int = 0) -> ir.Value:

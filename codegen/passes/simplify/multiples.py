@@ -11,7 +11,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import lru_cache, partial
 from random import Random
 from typing import NamedTuple
 
@@ -76,10 +76,12 @@ class Multiples(dict[ir.Value, Multiple]):
             case ir.Broadcast(operands=(source,)):
                 if source.shape[1] > 1:
                     return self[source]
-                number = uniform_number(source)
-                if number is None:
-                    return self._scaled(Multiple(None), source) if source.shape[0] > 1 else None
-                return Multiple(None, number)
+                if source.shape[0] > 1:
+                    return self._scaled(Multiple(None), source)
+                if (number := uniform_number(source)) is not None:
+                    return Multiple(None, number)
+                row = 1, value.shape[1]
+                return Multiple(self._named((source, row), lambda: ir.broadcast_to(source, row)))
             case ir.Pad(operands=(source,), before=(0, column)) if source.shape == (value.shape[0], 1):
                 unit = self._constant((np.arange(value.shape[1]) == column)[None].astype(value.dtype))
                 return unit and self._scaled(unit, source)
@@ -90,6 +92,11 @@ class Multiples(dict[ir.Value, Multiple]):
     def _opaque(self, value: ir.Value, *parts: Base) -> Base:
         return Base(value, parts, self._random.randrange(1, PRIME), self._random.randrange(1, PRIME))
 
+    def _named(self, key: Hashable, write: Callable[[], ir.Value], *parts: Base) -> Base:
+        if key not in self._bases:
+            self._bases[key] = self._opaque(write(), *parts)
+        return self._bases[key]
+
     def _scaled(self, x: Multiple, *scalars: ir.Value) -> Multiple:
         ordered = sorted([*x.scalars, *scalars], key=lambda column: self._ranks.setdefault(column, len(self._ranks)))
         return x._replace(scalars=tuple(ordered))
@@ -99,17 +106,12 @@ class Multiples(dict[ir.Value, Multiple]):
         if len(row) > 1 or row.size > WIDEST_CONSTANT or np.count_nonzero(row) != 1 or not np.isfinite(row).all():
             return None
         unit = (row != 0).astype(row.dtype)
-        key = row.dtype, unit.tobytes()
-        if key not in self._bases:
-            self._bases[key] = self._opaque(ir.constant(unit))
-        return Multiple(self._bases[key], row.sum().item())
+        return Multiple(self._named((row.dtype, unit.tobytes()), lambda: ir.constant(unit)), row.sum().item())
 
     def _product(self, left: Multiple, weights: ir.Value) -> Multiple | None:
-        if left.base is None:
+        if (base := left.base) is None:
             return None
-        if (left.base, weights) not in self._bases:
-            self._bases[left.base, weights] = self._opaque(ir.contract(left.base.value, weights), left.base)
-        return left._replace(base=self._bases[left.base, weights])
+        return left._replace(base=self._named((base, weights), lambda: ir.contract(base.value, weights), base))
 
     def _times(self, x: Multiple, y: Multiple, divides: bool) -> Multiple | None:
         if divides and y.scalars:
@@ -120,11 +122,14 @@ class Multiples(dict[ir.Value, Multiple]):
                 found = self._constant(a.value.array / b.value.array if divides else a.value.array * b.value.array)
         elif b is None or (a is None and not divides):
             found = Multiple(a or b)
-        elif a is None or divides:
+        elif a is None:
             return None
         else:
-            prints = a.signed * b.signed % PRIME, a.unsigned * b.unsigned % PRIME
-            found = self._interned(lambda: a.value * b.value, (a, b), *prints, a.weight * b.weight)
+            # A reciprocal is not looked into, so that `x * y / y` is not taken for `x`.
+            other = self._named((b, "reciprocal"), lambda: 1 / b.value) if divides else b
+            prints = a.signed * other.signed % PRIME, a.unsigned * other.unsigned % PRIME
+            write = partial(ir.elementwise, "div" if divides else "mul", a.value, b.value)
+            found = self._interned(write, (a, b), *prints, a.weight * other.weight)
         if found is None:
             return None
         factor = found.factor * (x.factor / y.factor if divides else x.factor * y.factor)

@@ -31,13 +31,7 @@ def merged_sweeps(values: list[ir.Value], roots: list[ir.Value]) -> dict[ir.Valu
     counts = Counter(multiples[x].base for x in products)
     shared = _with_parts([base for base, count in counts.items() if base and count > 1])
 
-    moved: dict[ir.Value, None] = {}
-    for value in matrices:
-        base = multiples[value].base
-        if base and base.value is not value:
-            follows = isinstance(value, ir.Elementwise) and any(x in moved for x in value.operands)
-            if follows or (base in shared and base.parts and base.value.shape == value.shape):
-                moved[value] = None
+    moved = _to_move(matrices, multiples, shared)
     if not moved:
         return {}
     wanted = {*roots, *(x for value in values if value not in moved for x in value.operands)}
@@ -46,10 +40,33 @@ def merged_sweeps(values: list[ir.Value], roots: list[ir.Value]) -> dict[ir.Valu
         with ir.originating_from(value.origin):
             replacements[value] = _written(multiples[value], value.shape, value.dtype)
     for term in terms:
-        if (left := term.operand.operand) in moved:
+        left, right = term.operand.operand, term.operands[1]
+        if left in moved:
             with ir.originating_from(term.origin):
-                replacements[term] = _sum_over_rows(term, multiples[left], multiples[term.operands[1]])
+                replacements[term] = _sum_over_rows(term, multiples[left], multiples[right] if right in moved else None)
     return replacements
+
+
+def _to_move(matrices: list[ir.Value], multiples: Multiples, shared: set[Base]) -> dict[ir.Value, None]:
+    """The values whose bases are computed anyway, and the elementwise work on them, which is then scaled just once."""
+    moved: dict[ir.Value, None] = {}
+    needs_new_product: set[ir.Value] = set()
+    for value in matrices:
+        base = multiples[value].base
+        if base is None or base.value is value:
+            continue
+        if base in shared and base.parts and base.value.shape == value.shape:
+            moved[value] = None
+        elif isinstance(value, ir.Contract):
+            left = multiples[value.operand]
+            is_same = left == Multiple(left.base) and (value.operand in moved or base.value.operand is value.operand)
+            if not is_same and base not in shared:
+                needs_new_product.add(value)
+        elif any(x in needs_new_product for x in value.operands):
+            needs_new_product.add(value)
+        elif isinstance(value, ir.Elementwise) and any(x in moved for x in value.operands):
+            moved[value] = None
+    return moved
 
 
 def _with_parts(bases: list[Base]) -> set[Base]:
@@ -67,11 +84,14 @@ def _is_sum_over_rows(value: ir.Value) -> bool:
     return is_product and isinstance(value.operand, ir.Transpose) and value.operand.rank == 2
 
 
-def _sum_over_rows(term: ir.Value, left: Multiple, right: Multiple) -> ir.Value:
+def _sum_over_rows(term: ir.Value, left: Multiple, right: Multiple | None) -> ir.Value:
     """With all scales on the right, terms that share a base on the left can be merged."""
-    scaled = Multiple(right.base, left.factor * right.factor, left.scalars + right.scalars)
-    bare = _written(Multiple(left.base), term.operand.shape[::-1], term.dtype)
-    return ir.contract(ir.transpose(bare, [1, 0]), _written(scaled, term.operands[1].shape, term.dtype))
+    shape, dtype = term.operands[1].shape, term.dtype
+    if right:
+        scaled = _written(Multiple(right.base, left.factor * right.factor, left.scalars + right.scalars), shape, dtype)
+    else:
+        scaled = term.operands[1] * _written(left._replace(base=None), shape, dtype)
+    return ir.contract(ir.transpose(_written(Multiple(left.base), term.operand.shape[::-1], dtype), [1, 0]), scaled)
 
 
 def _written(multiple: Multiple, shape: ir.Shape, dtype: np.dtype) -> ir.Value:
