@@ -1,6 +1,20 @@
-"""Optimizers: `tf.train`."""
+"""Optimizers, schedules and checkpoints: `tf.train`."""
 
+from graphdiff.export.graphdef.writing import write_graph
 from graphdiff.train.adam import AdamOptimizer
-from graphdiff.train.global_step import get_global_step, get_or_create_global_step
-from graphdiff.train.gradient_descent import GradientDescentOptimizer
+from graphdiff.train.adaptive import AdadeltaOptimizer, AdagradOptimizer, RMSPropOptimizer
+from graphdiff.train.gradient_descent import GradientDescentOptimizer, MomentumOptimizer
+from graphdiff.train.moving_averages import ExponentialMovingAverage
 from graphdiff.train.optimizer import Optimizer
+from graphdiff.train.schedules import (
+    cosine_decay,
+    cosine_decay_restarts,
+    exponential_decay,
+    inverse_time_decay,
+    linear_cosine_decay,
+    natural_exp_decay,
+    piecewise_constant,
+    polynomial_decay,
+)
+from graphdiff.train.schedules import piecewise_constant as piecewise_constant_decay
+from graphdiff.train.steps import create_global_step, get_global_step, get_or_create_global_step, global_step

@@ -3,44 +3,26 @@
 from typing import Any
 
 from codegen import ir
-from graphdiff.graph import (
-    DType,
-    IndexedSlices,
-    NotDifferentiable,
-    Operation,
-    Tensor,
-    apply_op,
-    control_dependencies,
-    convert_to_tensor,
-    register_op,
-)
+from graphdiff.graph import DType, IndexedSlices, Op, Operation, Tensor, control_dependencies
 from graphdiff.ops.casts import cast
 from graphdiff.ops.powers import sqrt
 from graphdiff.ops.segments import unsorted_segment_sum
 from graphdiff.ops.state import group
 from graphdiff.ops.state_variables import Variable
-from graphdiff.train.optimizer import Optimizer
-from graphdiff.train.updates import Update
+from graphdiff.train.optimizer import RuleOptimizer
+from graphdiff.train.updates import apply_update, update_op
 
 
-@register_op("AdamUpdate")
-class AdamUpdate(Update):
+@update_op("AdamUpdate", "var m v", "step_size beta1 beta2 epsilon grad", sparse=False)
+def _adam(op: Op, *inputs: ir.Value) -> list[ir.Value]:
     """One step on a variable and its two moments. The step size has the corrections for their bias in it."""
-
-    input_names = ("var", "m", "v", "step_size", "beta1", "beta2", "epsilon", "grad")
-    updates = (0, 1, 2)
-
-    def lower(self, *inputs: ir.Value) -> list[ir.Value]:
-        var, m, v, step_size, beta1, beta2, epsilon, grad = inputs
-        m = m + (grad - m) * (1 - beta1)
-        v = v + (grad * grad - v) * (1 - beta2)
-        return [var - m * step_size / (ir.sqrt(v) + epsilon), m, v]
+    var, m, v, step_size, beta1, beta2, epsilon, grad = inputs
+    m = m + (grad - m) * (1 - beta1)
+    v = v + (grad * grad - v) * (1 - beta2)
+    return [var - m * step_size / (ir.sqrt(v) + epsilon), m, v]
 
 
-NotDifferentiable("AdamUpdate")
-
-
-class AdamOptimizer(Optimizer):
+class AdamOptimizer(RuleOptimizer):
     """Steps by a running mean of the gradient, the slot `"m"`, over the root of one of its square, the slot `"v"`.
 
     As in TensorFlow, Python numbers among the arguments are rounded to float32, and a sparse gradient moves every row.
@@ -68,10 +50,6 @@ class AdamOptimizer(Optimizer):
             self._zeros_slot(variable, "m", self._name)
             self._zeros_slot(variable, "v", self._name)
 
-    def _as_scalar(self, parameter: Any) -> Tensor:
-        value = self._call_if_callable(parameter)
-        return convert_to_tensor(float(value) if isinstance(value, int) else value)
-
     def _prepare(self) -> None:
         parameters = map(self._as_scalar, (self._lr, self._beta1, self._beta2, self._epsilon))
         self._lr_t, self._beta1_t, self._beta2_t, self._epsilon_t = parameters
@@ -85,12 +63,10 @@ class AdamOptimizer(Optimizer):
             self._scalars[dtype] = [rate * sqrt(1 - power2) / (1 - power1), *others]
         return self._scalars[dtype]
 
-    def _apply_dense(self, grad: Tensor, var: Variable) -> Tensor:
-        state = [var, self._slots["m"][var], self._slots["v"][var]]
-        return apply_op("AdamUpdate", [*(variable.handle for variable in state), *self._scalars_in(var.dtype), grad])
-
-    def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Tensor:
-        return self._apply_dense(unsorted_segment_sum(grad.values, grad.indices, var.shape[0]), var)
+    def _apply_rule(self, grad: Any, var: Variable) -> Tensor:
+        if isinstance(grad, IndexedSlices):
+            grad = unsorted_segment_sum(grad.values, grad.indices, var.shape[0])
+        return apply_update("AdamUpdate", self._with_slots(var, "m", "v"), *self._scalars_in(var.dtype), grad)
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Operation:
         with control_dependencies(update_ops):

@@ -19,11 +19,13 @@ from graphdiff.graph import (
     name_scope,
 )
 from graphdiff.graph.nest import flatten
-from graphdiff.ops.fills import zeros
+from graphdiff.ops.initializers import Zeros
 from graphdiff.ops.segments import unsorted_segment_sum
 from graphdiff.ops.shapes import size
 from graphdiff.ops.state import group
+from graphdiff.ops.state_updates import assign_add
 from graphdiff.ops.state_variables import Variable, trainable_variables
+from graphdiff.train.slots import create_slot
 
 
 class Optimizer:
@@ -31,6 +33,7 @@ class Optimizer:
 
     A subclass writes `_apply_dense`, and as it needs them `_create_slots`, `_prepare`, `_apply_sparse` and `_finish`.
     `use_locking` and `gate_gradients` change nothing: a step reads the old values, and writes the new ones together.
+    Nor does `skip_gradients_aggregation`, since there is one replica.
     """
 
     GATE_NONE, GATE_OP, GATE_GRAPH = range(3)
@@ -88,13 +91,16 @@ class Optimizer:
         variables = flatten(list(variables) if isinstance(variables, ValuesView) else variables)
         if not variables:
             raise ValueError("there are no variables to optimize")
-        return list(zip(gradients(loss, variables, grad_loss), variables, strict=True))
+        return list(
+            zip(gradients(loss, variables, grad_loss, aggregation_method=aggregation_method), variables, strict=True)
+        )
 
     def apply_gradients(
         self,
         grads_and_vars: Iterable[tuple[Any, Variable]],
         global_step: Variable | None = None,
         name: str | None = None,
+        skip_gradients_aggregation: bool = False,
     ) -> Operation:
         """An op that updates each variable by its gradient, skipping `None`, and then adds 1 to `global_step`."""
         pairs = _usable_pairs(list(grads_and_vars))
@@ -110,7 +116,7 @@ class Optimizer:
                     step = self._finish(updates, scope)
                 else:
                     with control_dependencies([self._finish(updates, "update")]):
-                        step = global_step.assign_add(1, name=scope)
+                        step = assign_add(global_step, 1, name=scope)
         step = step.op if isinstance(step, Tensor) else step
         graph.add_to_collection(GraphKeys.TRAIN_OP, step)
         return step
@@ -179,21 +185,26 @@ class Optimizer:
 
     def _get_or_make_slot(self, var: Variable, val: Any, slot_name: str, op_name: str) -> Variable:
         """The slot `slot_name` of `var`, which starts at `val`."""
+        return self._get_or_make_slot_with_initializer(var, val, None, None, slot_name, op_name)
+
+    def _get_or_make_slot_with_initializer(
+        self, var: Variable, initializer: Any, shape: Any, dtype: Any, slot_name: str, op_name: str
+    ) -> Variable:
+        """The slot `slot_name` of `var`, which starts as `initializer` says."""
         slots = self._slots.setdefault(slot_name, {})
         if var not in slots:
-            with var.graph.as_default(), var.graph.name_scope(f"{var.op.name}/"), _on_device_of(var):
-                slots[var] = Variable(val, trainable=False, name=op_name)
+            slots[var] = create_slot(var, op_name, initializer, shape, dtype)
         return slots[var]
 
     def _zeros_slot(self, var: Variable, slot_name: str, op_name: str) -> Variable:
         """The slot `slot_name` of `var`, which starts at zero."""
-        return self._get_or_make_slot(var, lambda: zeros(var.shape, var.dtype), slot_name, op_name)
+        return self._get_or_make_slot_with_initializer(var, Zeros, var.shape, var.dtype, slot_name, op_name)
 
     def _create_non_slot_variable(self, initial_value: Any, name: str, colocate_with: Variable) -> Variable:
         """The variable `name`, of which this optimizer has one in each graph."""
         key = (name, colocate_with.graph)
         if key not in self._non_slot_dict:
-            with colocate_with.graph.as_default(), _on_device_of(colocate_with):
+            with colocate_with.graph.as_default(), colocate_with.graph.device(colocate_with.device):
                 self._non_slot_dict[key] = Variable(initial_value, trainable=False, name=name)
         return self._non_slot_dict[key]
 
@@ -205,9 +216,32 @@ class Optimizer:
         """A hyperparameter that may have been given as a function."""
         return param() if callable(param) else param
 
+    def _as_scalar(self, parameter: Any, name: str | None = None) -> Tensor:
+        """A hyperparameter as a tensor. As in TensorFlow, a Python number is rounded to float32."""
+        value = self._call_if_callable(parameter)
+        return convert_to_tensor(float(value) if isinstance(value, int) else value, name=name)
 
-def _on_device_of(variable: Variable) -> Any:
-    return variable.graph.device(variable.device)
+
+class RuleOptimizer(Optimizer):
+    """An optimizer with one op for each variable, which takes a dense gradient or rows that may repeat."""
+
+    def _apply_rule(self, grad: Any, var: Variable) -> Tensor:
+        raise NotImplementedError
+
+    def _with_slots(self, var: Variable, *names: str) -> list[Variable]:
+        return [var, *(self._slots[name][var] for name in names)]
+
+    def _apply_dense(self, grad: Tensor, var: Variable) -> Tensor:
+        return self._apply_rule(grad, var)
+
+    def _apply_sparse(self, grad: IndexedSlices, var: Variable) -> Tensor:
+        return self._apply_rule(grad, var)
+
+    def _apply_sparse_duplicate_indices(self, grad: IndexedSlices, var: Variable) -> Any:
+        # Finding the distinct rows is a host step, which only a subclass's own `_apply_sparse` needs.
+        if type(self)._apply_sparse is RuleOptimizer._apply_sparse:
+            return self._apply_rule(grad, var)
+        return super()._apply_sparse_duplicate_indices(grad, var)
 
 
 def _usable_pairs(pairs: list[tuple[Any, Variable]]) -> list[tuple[Any, Variable]]:
@@ -217,6 +251,9 @@ def _usable_pairs(pairs: list[tuple[Any, Variable]]) -> list[tuple[Any, Variable
         if not isinstance(variable, Variable):
             raise TypeError(f"only a tf.Variable can be updated, not {variable!r}")
     usable = [(grad, variable) for grad, variable in pairs if grad is not None]
+    for _, variable in usable:
+        if not (variable.dtype.is_floating or variable.dtype.is_complex):
+            raise ValueError(f"'{variable.name}' is {variable.dtype.name}, but only floating variables can be trained")
     if not usable:
         names = ", ".join(variable.name for _, variable in pairs)
         raise ValueError(f"No gradients provided for any variable ({names}): the loss does not depend on them smoothly")
