@@ -69,8 +69,9 @@ class CpuBackend:
 
 def emit_schedule(scheduled: Schedule, host: Host) -> Work:
     tasks = [task for kernel in chain_kernels(scheduled, host) for task in emit_kernel(kernel, host)]
-    commit = [task for kernel in scheduled.commit for task in emit_map(kernel, host)]
-    return Work(tasks, together(commit, host), scheduled.verdicts, scheduled.feeds + scheduled.results)
+    maps = [task for kernel in scheduled.commit if isinstance(kernel, Map) for task in emit_map(kernel, host)]
+    rows = [task for kernel in scheduled.commit if isinstance(kernel, Scatter) for task in emit_scatter(kernel, host)]
+    return Work(tasks, together(maps, host) + rows, scheduled.verdicts, scheduled.feeds + scheduled.results)
 
 
 def emit_kernel(kernel: Kernel | Chain, host: Host) -> list[Task]:

@@ -50,8 +50,11 @@ class Schedule:
     kernels: list[Kernel]
     verdicts: Buffer | None
     """If the program has checks, a temporary with one bool for each."""
-    commit: list[Map]
-    """The only kernels that write state. They write nothing else, and may run in any order or all at once."""
+    commit: list[Map | Scatter]
+    """The only kernels that write state, and they write nothing else.
+
+    The maps come first, and may run in any order or all at once. The scatters follow them, in order.
+    """
     origins: dict[Kernel, list[Any]] = field(default_factory=dict)
     apart: dict[Kernel, dict[Kernel, str]] = field(default_factory=dict)
     """For people: why each kernel was not fused with each of those whose results it reads."""

@@ -16,6 +16,7 @@ from codegen.passes.fuse.nests import Buffers, Draft, write_map, write_nest
 from codegen.passes.fuse.nodes import Node, Source, Store, given, in_order, place_parts, read, store
 from codegen.passes.fuse.ordering import order_for_memory
 from codegen.passes.fuse.reasons import explain_boundaries
+from codegen.passes.fuse.scatters import RowWrite, scatters_between, stage_rows
 from codegen.passes.legalise import legalise
 from codegen.passes.regions import Region, form_regions
 from codegen.passes.simplify import simplify
@@ -39,7 +40,7 @@ def fuse(program: Program, simplified: Program, tuning: Tuning) -> Schedule:
         verdicts=Buffer("temporary", np.dtype(bool), checks) if checks else None,
         commit=[],
     )
-    outputs, writes = _stores(plan)
+    outputs, writes, rows = _stores(plan)
     plan.notes += form_regions([*outputs, *writes], tuning)
     place_parts(in_order([*outputs, *writes]))
     updates = plan_updates(writes, outputs, tuning.most_instructions)
@@ -61,11 +62,13 @@ def fuse(program: Program, simplified: Program, tuning: Tuning) -> Schedule:
     for update in updates:
         plan.commit.append(write_map(Draft(update.stores, set(update.nodes)), buffers))
         plan.origins[plan.commit[-1]] = _origins(reversed(update.nodes))
+    plan.commit += [write.kernel for write in rows]
+    plan.origins.update((write.kernel, _origins(write.stores)) for write in rows)
     return plan
 
 
-def _stores(plan: Schedule) -> tuple[list[Store], list[Store]]:
-    """The stores of the verdicts and results, and those of the variables."""
+def _stores(plan: Schedule) -> tuple[list[Store], list[Store], list[RowWrite]]:
+    """The stores of the verdicts, results and staged rows, those of whole variables, and the writes of rows."""
     program = plan.simplified
     inputs: dict[Value, Node] = dict(
         zip(program.feeds + program.state, map(given, plan.feeds + plan.state), strict=True)
@@ -79,8 +82,13 @@ def _stores(plan: Schedule) -> tuple[list[Store], list[Store]]:
     for value, buffer in zip(program.results, plan.results, strict=True):
         if value.size:
             outputs.append(store(reads[value], read(given(buffer)), value.origin))
-    changed = [(old, new) for old, new in program.writes.items() if new.size and reads[new] != reads[old]]
-    return outputs, [store(reads[new], reads[old], new.origin) for old, new in changed]
+    writes, rows, variables = [], [], dict(zip(program.state, plan.state, strict=True))
+    for old, new in program.writes.items():
+        if new.size and reads[new] != reads[old]:
+            scatters = scatters_between(old, new)
+            rows += [stage_rows(scatter, reads, variables[old]) for scatter in scatters]
+            writes += [] if scatters else [store(reads[new], reads[old], new.origin)]
+    return outputs + [staging for write in rows for staging in write.stores], writes, rows
 
 
 def _write_in_place(outputs: Sequence[Store], buffers: Buffers) -> list[Node]:

@@ -6,13 +6,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from codegen.ir import Program
-from codegen.kernels import Access, Affine, Buffer, Formula, Map, Reduction, Schedule, Tuning
+from codegen.kernels import Access, Affine, Buffer, Formula, Map, Reduction, Scatter, Schedule, Tuning
 from codegen.passes.memory import plan_arena
 from codegen.passes.pipeline import schedule
 from codegen.ptx.kernels import jobs_for
 from codegen.ptx.kernels.formulas import copying, dense, passing
 from codegen.ptx.kernels.job import Card, Job, ceil_div
 from codegen.ptx.kernels.maps import map_jobs
+from codegen.ptx.kernels.scatters import scatter_jobs
 from codegen.ptx.launches import Bundle, arrange, bundle
 
 TUNING = Tuning(widest_row_product=128, most_region_steps=4000, merge_row_sums=False)
@@ -56,13 +57,14 @@ def make_plan(program: Program, card: Card) -> Plan:
     if scheduled.verdicts and scheduled.commit:
         guard = Buffer("temporary", np.dtype(bool), 1)
         work += jobs_for(_all(scheduled.verdicts, guard), card)
-    last = [job for kernel in scheduled.commit for job in map_jobs(kernel, card, guard)]
+    last = [job for kernel in scheduled.commit if isinstance(kernel, Map) for job in map_jobs(kernel, card, guard)]
+    rows = [job for x in scheduled.commit if isinstance(x, Scatter) for job in scatter_jobs(x, card, guard)]
     for output in (output for output in outputs if output in staged):
         if any(output in job.table.reads for job in work + last) or output.size > 1 << 12:
             last += _copy(output, staged[output], card)
         else:
             staged[output] = output  # Small and only written, so its kernel can write it to the host.
-    levels = [*arrange(work), *filter(None, [last])]
+    levels = [*arrange(work), *filter(None, [last]), *arrange(rows)]
     return Plan(scheduled, [bundle(level) for level in levels], staged, *_locate(scheduled, levels, staged))
 
 

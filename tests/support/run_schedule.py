@@ -27,8 +27,9 @@ def run_schedule(schedule, feeds, state=()):
     results = [memory.typed(b, x) for b, x in zip(schedule.results, program.results, strict=True)]
     for kernel in schedule.commit:
         assert all(b.kind == "state" for b in kernel.writes), "the commit writes more than state"
-        others = (other for other in schedule.commit if other is not kernel)
-        assert not set(kernel.reads) & {b for other in others for b in other.writes}, "the commit's order matters"
+        if isinstance(kernel, kernels.Map):
+            others = (other for other in schedule.commit if other is not kernel and isinstance(other, kernels.Map))
+            assert not set(kernel.reads) & {b for other in others for b in other.writes}, "the commit's order matters"
         memory.run(kernel)
     return results, [memory.typed(b, x) for b, x in zip(schedule.state, program.state, strict=True)]
 
@@ -134,11 +135,14 @@ class Memory:
                 self.run_region(kernel)
 
     def scatter(self, kernel):
-        indices, target = self.whole(kernel.indices), self.whole(kernel.target).reshape(-1, kernel.width)
+        indices, target = self.whole(kernel.indices), self.array(kernel.target).reshape(-1, kernel.width)
+        written = self.written[kernel.target].reshape(target.shape)
         assert indices.dtype == np.int64 and indices.size
         updates = self.whole(kernel.updates).reshape(len(indices), kernel.width)
         for index, row in zip(indices, updates, strict=True):
             if 0 <= index < len(target):
+                assert not kernel.combiner or written[index].all(), "a scatter combines with memory that is not written"
+                written[index] = True
                 target[index] = UFUNCS[kernel.combiner](target[index], row) if kernel.combiner else row
         self.arrays[kernel.target] = target.ravel()
 

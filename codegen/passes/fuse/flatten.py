@@ -54,7 +54,7 @@ class _Flattener:
             case ir.Contract():
                 return self.product(value, *operands)
             case ir.Gather():
-                return self.gather(value, *operands)
+                return self.gather(value, self.rows_read(value, operands[0]), operands[1])
             case ir.Reduce(combiner=combiner, axes=axes):
                 domain = value.operand.shape
                 terms = self.fitting(operands[0], cuts_of(domain))
@@ -120,6 +120,20 @@ class _Flattener:
         return read(
             nodes.Product(value.dtype, value.size, inputs, value.shape, batch, rows, depth, columns, origin=self.origin)
         )
+
+    def rows_read(self, value: ir.Gather, table: Read) -> Read:
+        """A gather of just the rows that a scatter set needs no more of its base than the ends that it clamps to."""
+        scatter, indices = value.operands
+        if not isinstance(scatter, ir.Scatter) or scatter.combiner or scatter.operands[1] is not indices:
+            return table
+        length, *row = scatter.shape
+        if length <= 2 or not isinstance(table.node, nodes.Scattered):
+            return table
+        ends = ir.strided_slice(scatter.operand, [0] * scatter.rank, [2, *row], [length - 1] + [1] * len(row))
+        width, (base, *others) = math.prod(row), table.node.inputs
+        place = strided((2, width), ((length - 1) * width, 1))
+        inputs = [self.fitting(self.convert(ends, [base]), place.cuts), *others]
+        return read(nodes.Scattered(scatter.dtype, scatter.size, inputs, None, place, origin=scatter.origin))
 
     def gather(self, value: ir.Gather, table: Read, indices: Read) -> Read:
         length, count = value.operands[0].shape[0], indices.layout.size

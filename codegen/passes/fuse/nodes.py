@@ -126,6 +126,8 @@ class Scattered(Node):
     """Of `(base, indices, updates)`."""
 
     combiner: Combiner | None
+    place: Layout | None = None
+    """Where the base goes, if it covers only the part that will be read."""
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -164,7 +166,7 @@ def place_parts(nodes: Iterable[Node]) -> None:
     """Have the pieces of each join, and the base of each scatter, stored straight into its memory."""
     for node in nodes:
         if isinstance(node, Scattered):
-            node.inputs[0] = read(store(node.inputs[0], read(node), node.origin))
+            node.inputs[0] = read(store(node.inputs[0], read(node, node.place), node.origin))
         elif isinstance(node, Joined):
             pieces = zip(node.inputs, node.places, strict=True)
             node.inputs = [read(store(piece, read(node, place), node.origin)) for piece, place in pieces]

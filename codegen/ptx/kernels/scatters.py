@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from codegen.ir import Combiner
-from codegen.kernels import Scatter
+from codegen.kernels import Buffer, Scatter
 from codegen.llvm.bodies import apply
 from codegen.llvm.builder import I32, I64, U64
 from codegen.ptx.kernels.job import THREADS, Card, Code, Job, Table, ceil_div, power_of_two_above
@@ -18,10 +18,11 @@ from codegen.ptx.kernels.thread import WARP, ballot, divide, shuffle
 
 @dataclass(frozen=True)
 class ScatterRoutine:
-    """Its table holds the counts of updates, rows, columns and owners, then the indices, updates and target."""
+    """Its table holds the counts of updates, rows, columns and owners, then the indices, updates, target and guard."""
 
     dtype: np.dtype
     combiner: Combiner | None
+    guarded: bool
 
     def write(self, code: Code) -> None:
         function, (count, rows, width, owners) = code.function, map(code.number, range(4))
@@ -29,7 +30,10 @@ class ScatterRoutine:
         warp, lane = divide(code.block * THREADS + code.thread, WARP)
         strip, owner = divide(warp, owners)
         column = strip * WARP + lane
-        with function.loop(code.index(0), function.select(strip * WARP < width, count, 0), WARP) as batch:
+        active = strip * WARP < width
+        if self.guarded:
+            active &= code.pointer(7, active.dtype).load()
+        with function.loop(code.index(0), function.select(active, count, 0), WARP) as batch:
             row = (indices + function.minimum(batch.index + lane, count - 1)).load()
             exists = (batch.index + lane < count) & (row.cast(U64) < rows.cast(U64))
             row = row.cast(code.index_dtype)
@@ -46,7 +50,8 @@ class ScatterRoutine:
                 pending.next = [mine & (mine - 1)]
 
 
-def scatter_jobs(kernel: Scatter, card: Card) -> list[Job]:
+def scatter_jobs(kernel: Scatter, card: Card, guard: Buffer | None = None) -> list[Job]:
+    """With a `guard`, nothing happens unless that bool is true."""
     count, rows, strips = kernel.indices.size, kernel.target.size // kernel.width, ceil_div(kernel.width, WARP)
     owners = power_of_two_above(min(rows, ceil_div(count, 4), ceil_div(8 * card.multiprocessors, strips)))
     table = Table()
@@ -56,5 +61,7 @@ def scatter_jobs(kernel: Scatter, card: Card) -> list[Job]:
     table.address(kernel.updates)
     table.address(kernel.target, written=True)
     table.reads[kernel.target] = None
-    routine = ScatterRoutine(kernel.target.dtype, kernel.combiner)
+    if guard is not None:
+        table.address(guard)
+    routine = ScatterRoutine(kernel.target.dtype, kernel.combiner, guard is not None)
     return [Job(f"scatter {count} rows of {kernel.width}", routine, table, ceil_div(owners * strips * WARP, THREADS))]
