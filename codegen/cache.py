@@ -35,6 +35,15 @@ def folder() -> Path:
     return Path(os.path.expanduser(usual), "graphdiff")
 
 
+def entries() -> dict[Path, int]:
+    """The cache's own files, with their sizes. The folder may hold others."""
+    sizes = {}
+    for path in folder().glob(f"kernels-*/*{_SUFFIX}"):
+        with suppress(FileNotFoundError):  # Another process trimmed it.
+            sizes[path] = path.stat().st_size
+    return sizes
+
+
 def _seal(digest: bytes, content: bytes) -> bytes:
     return hashlib.sha256(digest + content).digest()
 

@@ -3,6 +3,18 @@
 from graphdiff.export.graphdef.writing import write_graph
 from graphdiff.train.adam import AdamOptimizer
 from graphdiff.train.adaptive import AdadeltaOptimizer, AdagradOptimizer, RMSPropOptimizer
+from graphdiff.train.checkpoints.latest import (
+    checkpoint_exists,
+    get_checkpoint_state,
+    latest_checkpoint,
+    list_variables,
+    load_checkpoint,
+    load_variable,
+    update_checkpoint_state,
+)
+from graphdiff.train.checkpoints.reading import CheckpointReader as NewCheckpointReader
+from graphdiff.train.checkpoints.saver import Saver, SaverDef
+from graphdiff.train.checkpoints.writing import remove_checkpoint
 from graphdiff.train.gradient_descent import GradientDescentOptimizer, MomentumOptimizer
 from graphdiff.train.moving_averages import ExponentialMovingAverage
 from graphdiff.train.optimizer import Optimizer

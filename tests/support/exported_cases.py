@@ -55,13 +55,13 @@ def assert_same(actual, expected):
         np.testing.assert_allclose(x, y, rtol=tolerance, atol=tolerance * 0.1 * scale, err_msg=f"output {number}")
 
 
-def burgers(widths=(2, 20, 20, 20, 1)):
+def burgers(widths=(2, 20, 20, 20, 1), dtype=tf.float32):
     """A network `u(x, t)`, its residual in Burgers' equation, and the gradients of their loss for its variables."""
     random = np.random.default_rng(0)
-    x, t = (tf.placeholder(tf.float32, [None, 1], name=name) for name in "xt")
+    x, t = (tf.placeholder(dtype, [None, 1], name=name) for name in "xt")
     u, variables = tf.concat([x, t], 1), []
     for layer, shape in enumerate(pairwise(widths)):
-        variables += [tf.Variable(random.normal(0, shape[0] ** -0.5, n), dtype=tf.float32) for n in (shape, shape[1])]
+        variables += [tf.Variable(random.normal(0, shape[0] ** -0.5, n), dtype=dtype) for n in (shape, shape[1])]
         u = (tf.tanh(u) if layer else u) @ variables[-2] + variables[-1]
     u_x, u_t = tf.gradients(u, [x, t])
     residual = u_t + u * u_x - 0.01 / np.pi * tf.gradients(u_x, x)[0]

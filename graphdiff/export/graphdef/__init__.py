@@ -1,0 +1,1 @@
+"""Graphs in TensorFlow's own format: writing, reading and freezing."""

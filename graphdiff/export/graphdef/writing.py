@@ -1,0 +1,84 @@
+"""A graph as a GraphDef."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from graphdiff.export.graphdef.expansions import EXPANSIONS
+from graphdiff.export.graphdef.nodes import Nodes, Output, output_of
+from graphdiff.export.graphdef.signatures import OWN_ATTRS, signatures, write_attr
+from graphdiff.export.refusals import refuse_ops
+from graphdiff.formats.extras import require
+from graphdiff.formats.messages import as_message, message_class
+from graphdiff.graph import Graph, Operation
+
+_PRODUCER = 134
+"""The version of the format that TensorFlow 1.15 writes."""
+
+
+def as_graph_def(graph: Graph, from_version: int | None = None, add_shapes: bool = False) -> Any:
+    """The graph in TensorFlow's format. Ops keep their names, and one that TensorFlow lacks becomes several of its own.
+
+    Raises `ValueError` with a list of the ops that cannot cross. `add_shapes` records the shapes of the outputs.
+    """
+    return write_ops(graph.get_operations()[from_version:], add_shapes)
+
+
+def write_ops(ops: Sequence[Operation], add_shapes: bool = False, only_to_show: bool = False) -> Any:
+    """With `only_to_show`, an op that cannot cross becomes a node that can be drawn but not run."""
+    graph_def = message_class("GraphDef")(versions={"producer": _PRODUCER})
+    nodes, reasons = Nodes(graph_def, (op.name for op in ops)), {}
+    for op in ops:
+        nodes.op, start = op, len(graph_def.node)
+        try:
+            outputs = _translate(nodes, op)
+            last = graph_def.node[-1].name if len(graph_def.node) > start else None
+            if last is None or any(x.name != (f"{last}:{n}" if n else last) for n, x in enumerate(outputs)):
+                nodes.add("Identity" if len(outputs) == 1 else "IdentityN", *outputs)
+        except ValueError as error:
+            reasons[op] = str(error)
+            nodes.bare(op.type, [output_of(x) for x in op.inputs])
+        node = graph_def.node[-1]
+        node.name = op.name
+        if op.gradient_type != op.type == node.op:
+            write_attr(node.attr["_gradient_op_type"], "string", op.gradient_type)
+        if add_shapes:
+            write_attr(node.attr["_output_shapes"], "list(shape)", [y.spec.shape for y in op.outputs])
+    refuse_ops("these ops cannot be exported as a GraphDef:", {} if only_to_show else reasons)
+    return graph_def
+
+
+def _translate(nodes: Nodes, op: Operation) -> list[Output]:
+    inputs = [output_of(x) for x in op.inputs]
+    results = EXPANSIONS[op.type](nodes, *inputs, **op.attrs) if op.type in EXPANSIONS else None
+    if results is None:
+        if op.type not in signatures():
+            raise ValueError("TensorFlow has no such op")
+        signature, own = signatures()[op.type], OWN_ATTRS.get(op.type, {})
+        attrs = {
+            name: x for name, x in op.attrs.items() if name in signature.attrs or name not in own or x != own[name]
+        }
+        dtypes_of_outputs = {name: y.dtype for name, y in zip(signature.outputs, op.outputs, strict=False)}
+        attrs |= {
+            name: dtype for name, dtype in dtypes_of_outputs.items() if signature.attrs.get(name, [0])[0] == "type"
+        }
+        results = nodes.add(op.type, *inputs, **attrs)
+    outputs = ([results] if isinstance(results, Output) else list(results))[: len(op.outputs)]
+    if [x.dtype for x in outputs] != [y.dtype for y in op.outputs]:
+        raise ValueError("TensorFlow's op has other outputs")
+    return outputs
+
+
+def write_graph(graph_or_graph_def: Any, logdir: str | os.PathLike[str], name: str, as_text: bool = True) -> str:
+    """Write a graph or a GraphDef to the file `name` in `logdir`, which is made if need be. Returns the file's path."""
+    given = graph_or_graph_def
+    graph_def = as_graph_def(given) if isinstance(given, Graph) else as_message("GraphDef", given)
+    if as_text:
+        content = require("google.protobuf.text_format", "formats").MessageToBytes(graph_def)
+    else:
+        content = graph_def.SerializeToString(deterministic=True)
+    path = Path(logdir, name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content)
+    return os.path.join(logdir, name)

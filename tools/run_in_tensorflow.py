@@ -1,0 +1,67 @@
+"""Runs our GraphDefs in an installed TensorFlow, and compares the values: each case of the op library, and Burgers.
+
+python -m tools.run_in_tensorflow [PART_OF_A_NAME]
+"""
+
+import sys
+
+import numpy as np
+import tensorflow.compat.v1 as real
+
+import graphdiff as tf
+from tests.support.derivatives import all_cases
+from tests.support.exported_cases import CaseGraph, assert_same, burgers, interpreted
+
+
+def in_tensorflow(graph_def, outputs, feeds, first=()):
+    with real.Graph().as_default(), real.Session() as session:
+        real.import_graph_def(real.GraphDef.FromString(graph_def.SerializeToString()), name="")
+        feeds = {x.name: value for x, value in feeds.items()}
+        for op in first:
+            session.run(op.name, feeds)
+        return session.run([y.name for y in outputs], feeds)
+
+
+def check_case(case):
+    built = CaseGraph(case, case.unknown_batch)
+    try:
+        graph_def = built.graph.as_graph_def()
+    except ValueError:  # Some of TensorFlow's ops take only single precision.
+        case.inputs = [x.astype(np.float32) if x.dtype == np.float64 else x for x in case.inputs]
+        built = CaseGraph(case, case.unknown_batch)
+        graph_def = built.graph.as_graph_def()
+    actual = in_tensorflow(graph_def, built.outputs, built.feeds)
+    assert_same(actual, interpreted(built.graph, built.outputs, built.feeds))
+
+
+def check_burgers(dtype):
+    with tf.Graph().as_default() as graph, tf.Session() as session:
+        net = burgers((2, *[20] * 8, 1), dtype)
+        step, start = tf.train.AdamOptimizer().minimize(net.loss), tf.global_variables_initializer()
+        feeds = dict(zip([net.x, net.t], np.random.default_rng(0).uniform(-1, 1, (2, 1000, 1)), strict=True))
+        outputs = [net.u, net.residual, net.loss, *net.gradients]
+        session.run(start)
+        for steps in [start], [start, step]:
+            expected, actual = session.run(outputs, feeds), in_tensorflow(graph.as_graph_def(), outputs, feeds, steps)
+            assert_same(actual, expected)
+            gap = max(np.abs(x - y).max() / np.abs(y).max() for x, y in zip(actual, expected, strict=True))
+            print(f"Burgers in {dtype.name} after {len(steps) - 1} steps of Adam: differs by at most {gap:.1e}")
+            session.run(step, feeds)
+
+
+def main():
+    cases = {name: case for name, case in all_cases().items() if "".join(sys.argv[1:]) in name}
+    agreed = 0
+    for name, case in cases.items():
+        try:
+            check_case(case)
+            agreed += 1
+        except (AssertionError, ValueError, real.errors.OpError) as error:
+            print(f"{name}: {type(error).__name__}: {' '.join(str(error).split('Original stack')[0].split())[-300:]}")
+    print(f"{agreed} of {len(cases)} cases agree")
+    for dtype in tf.float32, tf.float64:
+        check_burgers(dtype)
+
+
+if __name__ == "__main__":
+    main()
