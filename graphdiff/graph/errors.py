@@ -63,8 +63,14 @@ class NotFoundError(OpError):
     error_code = 5
 
 
+class PermissionDeniedError(OpError):
+    """A file may not be read or written."""
+
+    error_code = 7
+
+
 class ResourceExhaustedError(OpError):
-    """The device has too little memory. The session is still usable."""
+    """The device has too little memory, or the disk too little room. The session is still usable."""
 
     error_code = 8
 
@@ -79,3 +85,15 @@ class OutOfRangeError(OpError):
     """Input was read past its end."""
 
     error_code = 11
+
+
+class UnimplementedError(OpError):
+    """A file holds something that graphdiff cannot represent."""
+
+    error_code = 12
+
+
+class DataLossError(OpError):
+    """A file is damaged."""
+
+    error_code = 15

@@ -1,0 +1,145 @@
+"""Reading a checkpoint. Every byte is held to a checksum before it is used."""
+
+import io
+import math
+import os
+from typing import Any
+
+import numpy as np
+
+from graphdiff.formats.messages import parse_message
+from graphdiff.formats.records import masked_crc32c
+from graphdiff.formats.tables import read_exactly, read_table, read_varint
+from graphdiff.formats.tensors import read_dtype, read_shape
+from graphdiff.graph import DType, dtypes, errors, is_known
+from graphdiff.train.checkpoints.files import reporting
+
+FORMAT_VERSION = 1
+
+
+def data_path(prefix: str, shard: int, shards: int) -> str:
+    return f"{prefix}.data-{shard:05d}-of-{shards:05d}"
+
+
+class CheckpointReader:
+    """The tensors of the checkpoint with this prefix, by name. Each is read when it is asked for."""
+
+    def __init__(self, filepattern: Any) -> None:
+        self._prefix = os.fsdecode(filepattern)
+        self._index_path = self._prefix + ".index"
+        with reporting(f"open the checkpoint index '{self._index_path}'"), open(self._index_path, "rb") as file:
+            contents = file.read()
+        try:
+            table = read_table(contents)
+            header = parse_message("BundleHeaderProto", table.pop(b"", b""))
+            self._entries = {key: parse_message("BundleEntryProto", value) for key, value in table.items()}
+            # The keys of a partitioned variable's parts start with a zero.
+            self._names = [key.decode() for key in table if key[0]]
+            if header.num_shards < 1 or not all(is_known(read_shape(x.shape)) for x in self._entries.values()):
+                raise ValueError("its header or one of its shapes is missing")
+        except ValueError as error:
+            raise errors.DataLossError(None, None, f"'{self._index_path}' is damaged: {error}") from None
+        if header.endianness or header.version.min_consumer > FORMAT_VERSION:
+            reason = "is big-endian" if header.endianness else "has a newer format than graphdiff reads"
+            raise errors.UnimplementedError(None, None, f"'{self._index_path}' {reason}")
+        self._shards: int = header.num_shards
+
+    def has_tensor(self, tensor_str: str | bytes) -> bool:
+        """Whether the checkpoint has a tensor of this name."""
+        return os.fsencode(tensor_str) in self._entries
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        """The shape of each tensor."""
+        return {name: list(read_shape(self._entry(name).shape)) for name in self._names}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType]:
+        """The dtype of each tensor."""
+        return {name: self._type(name)[0] for name in self._names}
+
+    def debug_string(self) -> bytes:
+        """A line for each tensor, with its name, dtype and shape."""
+        lines = []
+        for name, shape in self.get_variable_to_shape_map().items():
+            entry = self._entry(name)
+            dtype = entry.DESCRIPTOR.fields_by_name["dtype"].enum_type.values_by_number.get(entry.dtype)
+            lines.append(f"{name} ({dtype.name if dtype else entry.dtype}) [{','.join(map(str, shape))}]\n")
+        return "".join(lines).encode()
+
+    def get_tensor(self, tensor_str: str | bytes) -> Any:
+        """The value of one tensor, as a new array or a scalar."""
+        name = os.fsdecode(tensor_str)
+        entry, (dtype, shape) = self._entry(name), self._type(name)
+        array = self._assembled(name, entry, dtype, shape) if entry.slices else self._read(name, entry, dtype, shape)
+        return array[()] if not shape else array
+
+    def _entry(self, name: str) -> Any:
+        if not self.has_tensor(name):
+            raise errors.NotFoundError(None, None, f"Key {name} not found in checkpoint '{self._index_path}'")
+        return self._entries[os.fsencode(name)]
+
+    def _type(self, name: str) -> tuple[DType, tuple[int, ...]]:
+        entry = self._entry(name)
+        try:
+            return read_dtype(entry.dtype), read_shape(entry.shape)
+        except TypeError as error:
+            raise errors.UnimplementedError(
+                None, None, f"cannot read '{name}' from '{self._index_path}': {error}"
+            ) from None
+
+    def _read(self, name: str, entry: Any, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
+        path = data_path(self._prefix, entry.shard_id, self._shards)
+        action = f"read '{name}' from '{path}'"
+        with reporting(action), open(path, "rb") as file:
+            length = os.fstat(file.fileno()).st_size
+            if min(entry.offset, entry.size) < 0 or entry.offset + entry.size > length:
+                reason = f"the file is cut short: it has {length} bytes, and needs {entry.offset + entry.size}"
+                raise errors.OutOfRangeError(None, None, f"cannot {action}: {reason}")
+            data = np.empty(entry.size, np.uint8)
+            file.seek(entry.offset)
+            file.readinto(data.data)
+        try:
+            checked, elements = _strings(data, math.prod(shape)) if dtype is dtypes.string else (data, None)
+            if masked_crc32c(checked) != entry.crc32c:
+                raise ValueError("its bytes do not match their checksum")
+            return (data.view(dtype.numpy) if elements is None else elements).reshape(shape)
+        except ValueError as error:
+            raise errors.DataLossError(None, None, f"cannot {action}, which is damaged: {error}") from None
+
+    def _assembled(self, name: str, entry: Any, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
+        """A variable that TensorFlow saved in parts."""
+        failure = errors.DataLossError(None, None, f"the parts of '{name}' in '{self._index_path}' do not make it up")
+        parts = []
+        for piece in entry.slices:
+            extents = [(x.start, x.length if x.HasField("length") else -1) for x in piece.extent]
+            stored = self._entries.get(_part_key(name, extents))
+            if stored is None or len(extents) != len(shape):
+                raise failure
+            place = tuple(slice(start, None if count < 0 else start + count) for start, count in extents)
+            parts.append((place, self._read(name, stored, dtype, read_shape(stored.shape))))
+        if sum(part.size for _, part in parts) != math.prod(shape):
+            raise failure
+        whole, filled = np.empty(shape, dtype.numpy), np.zeros(shape, bool)
+        for place, part in parts:
+            if part.shape != filled[place].shape or filled[place].any():
+                raise failure
+            whole[place], filled[place] = part, True
+        return whole
+
+
+def _strings(data: np.ndarray, count: int) -> tuple[bytes, np.ndarray]:
+    """What the checksum covers, and the strings. They follow their lengths, and a checksum of those."""
+    stream = io.BytesIO(data.tobytes())
+    lengths = [read_varint(stream) for _ in range(count)]
+    own_checksum, strings = read_exactly(stream, 4), [read_exactly(stream, length) for length in lengths]
+    widened = (length.to_bytes(4 if length < 2**32 else 8, "little") for length in lengths)
+    return b"".join([*widened, own_checksum, *strings]), np.array(strings, object)
+
+
+def _part_key(name: str, extents: list[tuple[int, int]]) -> bytes:
+    """The name, the rank, and each start and length, in TensorFlow's code that sorts as the numbers do."""
+    key = b"\0" + name.encode() + b"\0\1" + (bytes([1, len(extents)]) if extents else b"\0")
+    for number in (number for extent in extents for number in extent):
+        size = max(number, ~number).bit_length() // 7 + 1
+        marker = (1 << size) - 1 << 7 * size
+        key += (number % (1 << 8 * size) ^ marker).to_bytes(size, "big")
+    return key
