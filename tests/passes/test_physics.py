@@ -72,6 +72,10 @@ WORK = {
     physics.third_derivative: [(8, 4)],
     physics.schrodinger: [(9, 4)],
     physics.navier_stokes: [(20, 10)],
+    physics.fourier_features: [(6, 3)],
+    physics.operator_network: [(6, 3)],
+    physics.deformation: [(6, 3)],
+    physics.joined_batches: [(4, 2)],
     physics.vectors: [(6, 3)],
     physics.jacobian: [(6, 3)],
     physics.eikonal: [(4, 2)],
@@ -86,7 +90,7 @@ def test_each_batch_is_one_region_with_the_least_work(build):
     plan = checked(lowered(build))
     assert sorted(map(work, regions(plan))) == WORK[build]
     products = [kernel for kernel in plan.kernels if isinstance(kernel, Contraction)]
-    assert not any(ROWS in kernel.rows + kernel.columns + kernel.depth for kernel in products)
+    assert all(extent < ROWS for kernel in products for extent in kernel.rows + kernel.columns + kernel.depth)
 
 
 ACTIVATIONS = {

@@ -1,4 +1,4 @@
-"""Sweeps that are multiples of each other are merged, and parts of a batch are masked."""
+"""Products that need not be done: sweeps that are multiples of each other, and tiny ones. Parts of a batch."""
 
 import numpy as np
 import pytest
@@ -129,3 +129,9 @@ def test_parts_of_a_batch(name):
     simplified = checked(feeds, results)
     slices = [value for value in ir.topological_order(simplified.roots) if isinstance(value, ir.Slice)]
     assert all(x.shape[0] == x.operand.shape[0] for x in slices) == (name in PARTS), format_program(simplified)
+
+
+@pytest.mark.parametrize("sizes", [(1, 40, 1), (3, 3, 3), (2, 3, 1), (1, 3, 2)])
+def test_a_batch_of_small_products_is_a_reduction(sizes):
+    feeds = left, right = placeholders([5, 2, *sizes[:2]], [5, 2, *sizes[1:]])
+    assert products(checked(feeds, [ir.contract(left, right, batch_rank=2)])) == 0

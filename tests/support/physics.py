@@ -104,6 +104,28 @@ def third_derivative(rows, model):
     return mean_square(d(u, t) + u * u_x + 0.9 * d(d(u_x, x), x))
 
 
+def fourier_features(rows, model):
+    x, t = model.input(rows, 1), model.input(rows, 1)
+    phases = tf.matmul(tf.concat([x, t], 1), model.array(2, 5))
+    u = model.network(10, 1)(tf.concat([tf.sin(phases), tf.cos(phases)], 1))
+    return mean_square(d(u, t) + u * d(u, x) - d(d(u, x), x))
+
+
+def operator_network(rows, model):
+    """The dot product of two networks' outputs, as in DeepONet."""
+    points = model.input(rows, 2)
+    u = tf.einsum("bi,bi->b", model.network(30, 5)(model.input(rows, 30)), model.network(2, 5)(points))
+    return mean_square(d(u, points)[:, 0] - u)
+
+
+def deformation(rows, model):
+    """A product of small matrices in each row."""
+    points = model.input(rows, 2)
+    out = model.network(2, 2)(points)
+    stretch = tf.stack([d(out[:, k], points) for k in range(2)], 1) + np.eye(2)
+    return mean_square(tf.matmul(stretch, stretch, transpose_a=True) - np.eye(2))
+
+
 def vectors(rows, model):
     """Inputs and outputs of rank 1, stacked and unstacked."""
     x, y = model.input(rows), model.input(rows)
@@ -145,6 +167,13 @@ def one_batch_in_parts(rows, model):
     du = d(u, points)
     residual = du[:, 1:2] + u * du[:, 0:1] - 0.1 * d(du[:, 0:1], points)[:, 0:1]
     return mean_square(residual[edge:]) + mean_square(u[:edge] - model.array(edge, 1))
+
+
+def joined_batches(rows, model):
+    x, t, edge = model.input(rows, 1), model.input(rows, 1), model.input(24, 2)
+    u = model.network(2, 1)(tf.concat([tf.concat([x, t], 1), edge], 0))
+    inner = u[:rows]
+    return mean_square(d(inner, t) - d(inner, x) * inner) + mean_square(u[rows:])
 
 
 def columns(rows, model):

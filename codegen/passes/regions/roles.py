@@ -22,6 +22,9 @@ from codegen.passes.regions.frames import (
     walk,
 )
 
+WIDEST_COPIED = 4
+"""An operand whose rows are not alike is copied first. A convolution's would be many times the size of its image."""
+
 
 class Role(NamedTuple):
     rows: int
@@ -166,7 +169,7 @@ class _Finder:
         if product.rows * product.depth * product.columns > role.rows * widest**2:
             return None
         for x, frame in zip(product.inputs, role.operands, strict=True):
-            if frame and not (self.fits(frame) and (path := walk(x.layout, frame)) and path.row_stride):
+            if frame and not (self.fits(frame) and (frame.width <= WIDEST_COPIED or walk(x.layout, frame))):
                 return None
         return role if role.result is None or self.fits(role.result) else None
 

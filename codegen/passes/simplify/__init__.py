@@ -54,6 +54,7 @@ RULES = (
     sums.shallow_product_as_multiply,
     sums.sum_before_product,
     sums.batch_as_rows,
+    sums.small_products_as_sums,
     algebra.multiply_by_unit,
     algebra.divide_by_power_of_two,
     algebra.drop_zero_term,

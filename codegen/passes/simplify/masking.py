@@ -27,7 +27,8 @@ def masked_parts(values: list[ir.Value]) -> dict[ir.Value, ir.Value]:
     """A replacement for each value that sums part of a batch or puts it back in place, if any does the latter."""
     from_product: set[ir.Value] = set()
     parts: dict[ir.Value, _Part] = {}
-    placed, summed = {}, {}
+    placed: dict[ir.Value, ir.Value] = {}
+    summed: dict[ir.Value, ir.Value] = {}
     for value in values:
         if isinstance(value, ir.Contract) or any(
             x in from_product and x.shape[:1] == value.shape[:1] for x in value.operands

@@ -24,7 +24,7 @@ PRIME = 2**89 - 1
 LARGEST_FACTOR = 2**20
 """A base is never further than this from the value that it stands for, so it does not overflow in its place."""
 MOST_SCALARS = 4
-WIDEST_CONSTANT = 64
+WIDEST_CONSTANT = 1024
 
 
 @dataclass(eq=False, slots=True)
@@ -85,6 +85,8 @@ class Multiples(dict[ir.Value, Multiple]):
             case ir.Pad(operands=(source,), before=(0, column)) if source.shape == (value.shape[0], 1):
                 unit = self._constant((np.arange(value.shape[1]) == column)[None].astype(value.dtype))
                 return unit and self._scaled(unit, source)
+            case ir.Slice(starts=(0, _)) | ir.Pad() | ir.Concat():
+                return self._rearranged(value)
             case ir.Contract(operands=(left, weights), batch_rank=0, depth_rank=1) if left.rank == 2:
                 return self._product(self[left], weights)
         return None
@@ -102,16 +104,36 @@ class Multiples(dict[ir.Value, Multiple]):
         return x._replace(scalars=tuple(ordered))
 
     def _constant(self, row: np.ndarray) -> Multiple | None:
-        """A direction along one axis, which is how a derivative's sweep starts."""
-        if len(row) > 1 or row.size > WIDEST_CONSTANT or np.count_nonzero(row) != 1 or not np.isfinite(row).all():
+        """A sweep starts from a direction along one axis, which constant folding may have taken further."""
+        if len(row) > 1 or row.size > WIDEST_CONSTANT or not np.isfinite(row).all():
             return None
-        unit = (row != 0).astype(row.dtype)
-        return Multiple(self._named((row.dtype, unit.tobytes()), lambda: ir.constant(unit)), row.sum().item())
+        factor = row.sum().item() if np.count_nonzero(row) == 1 else 1.0
+        unit = row / factor + 0
+        return Multiple(self._named((row.dtype, unit.tobytes()), lambda: ir.constant(unit)), factor)
 
     def _product(self, left: Multiple, weights: ir.Value) -> Multiple | None:
         if (base := left.base) is None:
             return None
+        if isinstance(base.value, ir.Constant) and isinstance(weights, ir.Constant) and base.value.shape[0] == 1:
+            row = self._constant(*ir.evaluate([ir.contract(base.value, weights)]))
+            return row and Multiple(row.base, row.factor * left.factor, left.scalars)
         return left._replace(base=self._named((base, weights), lambda: ir.contract(base.value, weights), base))
+
+    def _rearranged(self, value: ir.Value) -> Multiple | None:
+        """A slice, pad or concatenation of the columns of matrices that are scaled alike."""
+        pieces = [self[x] for x in value.operands]
+        _, factor, scalars = pieces[0]
+        bases = [x.base for x in pieces if x.base and x.scalars == scalars]
+        if len(bases) < len(pieces) or any(x.shape[0] != value.shape[0] or x.shape[1] == 1 for x in value.operands):
+            return None
+        ratios = [x.factor / factor for x in pieces]
+
+        def write() -> ir.Value:
+            parts = zip(bases, ratios, value.operands, strict=True)
+            return value.with_operands([ir.broadcast_to(base.value * ratio, x.shape) for base, ratio, x in parts])
+
+        key = type(value), value.shape, *value.attributes().values(), *bases, *ratios
+        return Multiple(self._named(key, write, *bases), factor, scalars)
 
     def _times(self, x: Multiple, y: Multiple, divides: bool) -> Multiple | None:
         if divides and y.scalars:

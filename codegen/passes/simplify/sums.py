@@ -12,6 +12,9 @@ from codegen import ir
 from codegen.passes.simplify.engine import rewrite
 from codegen.passes.simplify.matching import axis_groups, is_call, narrowed, stretched_axes
 
+MOST_SUMMED_PRODUCTS = 27
+"""Of two matrices' elements: enough for 3 by 3."""
+
 
 @rewrite(ir.Reduce)
 def reduce_one_element(total: ir.Reduce) -> ir.Value | None:
@@ -89,6 +92,19 @@ def shallow_product_as_multiply(product: ir.Contract) -> ir.Value | None:
     rows = ir.reshape(left, product.shape[:rows_end] + (1,) * (product.rank - rows_end))
     columns = ir.reshape(right, product.shape[:batch] + (1,) * (rows_end - batch) + product.shape[rows_end:])
     return rows * columns
+
+
+@rewrite(ir.Contract)
+def small_products_as_sums(product: ir.Contract) -> ir.Value | None:
+    """A batch of dot products, or of tiny matrices, is better as a reduction, which fuses and can run on a tile."""
+    left, right = product.operands
+    batch, rows_end = product.batch_rank, left.rank - product.depth_rank
+    count, columns = math.prod(left.shape[:batch]), product.shape[rows_end:]
+    is_small = product.size == count or left.size * math.prod(columns) <= MOST_SUMMED_PRODUCTS * count
+    if count == 1 or not is_small or product.dtype.kind != "f" or product.dtype == np.float16:
+        return None
+    right = ir.reshape(right, right.shape[:batch] + (1,) * (rows_end - batch) + right.shape[batch:])
+    return ir.reduce("add", ir.reshape(left, left.shape + (1,) * len(columns)) * right, range(rows_end, left.rank))
 
 
 @rewrite(ir.Contract)

@@ -64,7 +64,7 @@ def _to_move(matrices: list[ir.Value], multiples: Multiples, shared: set[Base]) 
                 needs_new_product.add(value)
         elif any(x in needs_new_product for x in value.operands):
             needs_new_product.add(value)
-        elif isinstance(value, ir.Elementwise) and any(x in moved for x in value.operands):
+        elif not isinstance(value, ir.Broadcast) and any(x in moved for x in value.operands):
             moved[value] = None
     return moved
 
