@@ -37,6 +37,14 @@ def test_a_layer_and_its_slope_are_one_kernel():
     assert kinds(scheduled(layer, [64, 8], [8, 8], [8])) == {"Contraction": 1}
 
 
+def test_products_are_stored_straight_into_a_join_of_joins():
+    def interleaved(x, *weights):
+        a, b, c, d = (ir.reshape(ir.contract(x, w), [6, 1, 5, 1, 8]) for w in weights)
+        return [ir.concat([ir.concat([a, b], 3), ir.concat([c, d], 3)], 1)]
+
+    assert kinds(scheduled(interleaved, [6, 5, 7], *[[7, 8]] * 4)) == {"Contraction": 4}
+
+
 def test_reductions_of_one_array_share_a_pass():
     plan = scheduled(lambda x: [ir.reduce("add", x, [0]), ir.sqrt(ir.reduce("add", x * x, [0]))], [64, 8])
     assert kinds(plan) == {"Reduction": 1}

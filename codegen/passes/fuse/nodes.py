@@ -11,7 +11,7 @@ import numpy as np
 
 from codegen.ir import Combiner, Shape
 from codegen.kernels import Buffer
-from codegen.passes.fuse.layouts import Cuts, Layout, contiguous, cuts_of, strided
+from codegen.passes.fuse.layouts import Axis, Cuts, Layout, contiguous, cuts_of, nest_together, normalised, strided
 
 
 class Read(NamedTuple):
@@ -162,14 +162,37 @@ def repeated(scalar: Node, size: int) -> Read:
     return read(scalar, strided((size,), (0,)))
 
 
-def place_parts(nodes: Iterable[Node]) -> None:
+def place_parts(nodes: Sequence[Node]) -> None:
     """Have the pieces of each join, and the base of each scatter, stored straight into its memory."""
-    for node in nodes:
+    users = users_of(nodes) if any(isinstance(node, Joined) for node in nodes) else {}
+    for node in reversed(nodes):
         if isinstance(node, Scattered):
             node.inputs[0] = read(store(node.inputs[0], read(node, node.place), node.origin))
         elif isinstance(node, Joined):
-            pieces = zip(node.inputs, node.places, strict=True)
-            node.inputs = [read(store(piece, read(node, place), node.origin)) for piece, place in pieces]
+            pending, node.inputs = list(zip(node.inputs, node.places, strict=True))[::-1], []
+            while pending:
+                piece, place = pending.pop()
+                if len(users[piece.node]) == 1 and (pieces := _pieces_within(piece, place)):
+                    pending += reversed(pieces)
+                else:
+                    node.inputs.append(read(store(piece, read(node, place), node.origin)))
+
+
+def _pieces_within(whole: Read, place: Layout) -> list[tuple[Read, Layout]] | None:
+    """If `whole` is itself a join, and its rows are contiguous in `place`, where its own pieces go."""
+    join = whole.node
+    if not isinstance(join, Joined) or not whole.direct:
+        return None
+    row = max((axis.strides[0] for inner in join.places for axis in inner.axes[:1]), default=1)
+    row = row if row > 1 else join.size
+    parts = place.split((join.size // row, row))
+    if parts is None or parts[1] != [Axis(row, (1,))]:
+        return None
+    pieces = []
+    for piece, inner in zip(join.inputs, join.places, strict=True):
+        axes = [*parts[0], Axis(inner.size * row // join.size, (1,))]
+        pieces.append((piece, normalised(axes, [place.offsets[0] + inner.offsets[0]])))
+    return pieces if all(nest_together(piece.layout.cuts | layout.cuts) for piece, layout in pieces) else None
 
 
 def in_order(roots: Iterable[Node]) -> list[Node]:
