@@ -1,4 +1,4 @@
-"""Runs neighbouring maps and reductions whose rows never mix, such as those of a softmax, a band of rows at a time.
+"""Runs neighbouring kernels whose rows never mix, such as a softmax or a convolution and its pool, in bands of rows.
 
 A band stays in the cache from the first kernel to the last, and what only passes between them lives in scratch. The
 data then make one trip through memory, and threads meet once.
@@ -13,17 +13,19 @@ from typing import NamedTuple
 
 from codegen.cpu.host import Host
 from codegen.cpu.nests import emit_map, emit_reduction
+from codegen.cpu.products import emit_contraction
 from codegen.cpu.routines import Arguments, ceil_div, new_entry
 from codegen.cpu.task import ALIGNMENT, ENTRY, Address, Argument, Routine, Task
 from codegen.ir import Shape
-from codegen.kernels import Access, Affine, Buffer, Formula, Kernel, Map, Reduction, Schedule
+from codegen.kernels import Access, Affine, Body, Buffer, Contraction, Formula, Kernel, Map, Reduction, Schedule
 from codegen.llvm.builder import I64
 from codegen.passes.memory import plan_arena
 
-Nest = Map | Reduction
+Nest = Map | Reduction | Contraction
 
 _MOST_KERNELS = 32
 _BANDS_PER_CORE = 4
+_FEWEST_ROWS_OF_A_PRODUCT = 1024
 
 
 class _Rows(NamedTuple):
@@ -78,20 +80,40 @@ def _longest_chain(kernels: Sequence[Kernel], host: Host) -> Chain | None:
         chain = _as_chain(nests)
         if chain is None or chain.rows < _BANDS_PER_CORE * host.cores or chain.row_bytes > host.l2_bytes:
             break
+        if not all(_keeps_its_speed(nest, chain, _tallest_band(chain, host)) for nest in nests):
+            break
         passes_data = any(not set(earlier.writes).isdisjoint(kernel.reads) for earlier in nests[:-1])
         if passes_data and chain.rows * chain.row_bytes > host.l2_bytes:
             best = chain
     return best
 
 
+def _keeps_its_speed(nest: Nest, chain: Chain, height: int) -> bool:
+    """Without a batch, each band of a product prepares the whole right operand again."""
+    if not isinstance(nest, Contraction) or nest.batch:
+        return True
+    return height * math.prod(nest.rows) // chain.rows >= _FEWEST_ROWS_OF_A_PRODUCT
+
+
+def _tallest_band(chain: Chain, host: Host) -> int:
+    return max(1, min(host.l2_bytes // 2 // chain.row_bytes, chain.rows // (_BANDS_PER_CORE * host.cores)))
+
+
 def _outer(nest: Nest) -> Shape:
+    if isinstance(nest, Contraction):
+        return nest.batch or nest.rows
     return nest.extents if isinstance(nest, Map) else nest.kept
 
 
 def _formulas(nest: Nest) -> list[tuple[Formula, Shape]]:
+    """Each with its loops, which start with the outer axis. Only a product's shared right operand is left out."""
     if isinstance(nest, Map):
         return [(nest.formula, nest.extents)]
-    return [(nest.terms, nest.kept + nest.reduced), (nest.finish, nest.kept)]
+    if isinstance(nest, Reduction):
+        return [(nest.terms, nest.kept + nest.reduced), (nest.finish, nest.kept)]
+    batch, rows, columns, depth = nest.batch, nest.rows, nest.columns, nest.depth
+    operands = [(nest.left, batch + rows + depth), (nest.right, batch + depth + columns)][: 1 + bool(batch)]
+    return [(nest.finish, batch + rows + columns), *((Formula(Body((), ()), (x,)), extents) for x, extents in operands)]
 
 
 def _as_chain(nests: Sequence[Nest]) -> Chain | None:
@@ -107,7 +129,8 @@ def _as_chain(nests: Sequence[Nest]) -> Chain | None:
             if buffer.kind != "counting":
                 reached.setdefault(buffer, set()).add((low, high, strides[0] * one_row[0]))
     # A band of rows that are interleaved in memory would load every cache line and use a little of each.
-    if any(step and high - low >= abs(step) for spans in reached.values() for low, high, step in spans):
+    # A window's padding only seems to reach into the next row.
+    if any(step and high - low >= 2 * abs(step) for spans in reached.values() for low, high, step in spans):
         return None
     written = {}
     for buffer in (buffer for nest in nests for buffer in nest.writes):
@@ -115,12 +138,18 @@ def _as_chain(nests: Sequence[Nest]) -> Chain | None:
         if len(set(steps)) > 1 or max(highs) - min(lows) >= steps[0]:
             return None
         written[buffer] = _Rows(min(lows), steps[0])
+    if any(isinstance(x, Contraction) and not x.batch and x.right.buffer in written for x in nests):
+        return None
     row_bytes = sum(buffer.dtype.itemsize * max(abs(step) for *_, step in spans) for buffer, spans in reached.items())
     return Chain(list(nests), rows, written, row_bytes)
 
 
 def emit_chain(chain: Chain, host: Host) -> list[Task]:
-    height = max(1, min(host.l2_bytes // 2 // chain.row_bytes, chain.rows // (_BANDS_PER_CORE * host.cores)))
+    def rows_in_turn(height: int) -> int:
+        return ceil_div(chain.rows // height, host.cores) * height + chain.rows % height
+
+    tallest = _tallest_band(chain, host)
+    height = min(range(tallest, tallest // 2, -1)[:8], key=rows_in_turn)
     bands, left_over = divmod(chain.rows, height)
     tasks = [_bands_task(chain, 0, height, bands, host)]
     return [*tasks, _bands_task(chain, bands * height, left_over, 1, host)] if left_over else tasks
@@ -151,6 +180,10 @@ def _band_tasks(chain: Chain, first: int, height: int, stand_ins: dict[Buffer, B
         extents = (height * per_row, *inner)
         if isinstance(nest, Map):
             tasks += emit_map(Map(extents, formulas[0]), host)
+        elif isinstance(nest, Contraction):
+            left, right = (*(formula.loads[0] for formula in formulas[1:]), nest.right)[:2]
+            band = replace(nest, batch=extents) if nest.batch else replace(nest, rows=extents)
+            tasks += emit_contraction(replace(band, left=left, right=right, finish=formulas[0]), host, cores=1)
         else:
             tasks += emit_reduction(replace(nest, kept=extents, terms=formulas[0], finish=formulas[1]), host)
     return tasks
@@ -167,25 +200,28 @@ def _bands_task(chain: Chain, first: int, height: int, bands: int, host: Host) -
             if isinstance(word, Address) and word.buffer not in shared:
                 lifetimes[word.buffer] = (lifetimes.get(word.buffer, (time,))[0], time, word.buffer.nbytes)
     places, scratch_bytes = plan_arena(lifetimes, ALIGNMENT)
-    # The scratch starts with the arguments of the task that is running.
+    # The scratch starts with the arguments of the task that is running, and then that task's own scratch.
     table_bytes = ceil_div(8 * max(len(task.arguments) for task in tasks), ALIGNMENT) * ALIGNMENT
+    start = table_bytes + ceil_div(max(task.scratch_bytes for task in tasks), ALIGNMENT) * ALIGNMENT
 
     def recipe(word: Argument, next_word: Argument) -> list[Argument]:
         """The word in band 0, what each band adds, and whether the address of the scratch is added."""
         if isinstance(word, Address) and isinstance(next_word, Address):
             itemsize = word.buffer.dtype.itemsize
             if word.buffer in places:
-                return [table_bytes + places[word.buffer] + word.offset * itemsize, 0, 1]
+                return [start + places[word.buffer] + word.offset * itemsize, 0, 1]
             return [word, (next_word.offset - word.offset) * itemsize, 0]
+        if isinstance(word, Routine):
+            return [word, 0, 0]
         assert isinstance(word, int) and isinstance(next_word, int)
         return [word, next_word - word, 0]
 
-    table: list[Argument] = [len(tasks)]
+    table: list[Argument] = [len(tasks), table_bytes]
     for task, next_task in zip(tasks, following, strict=True):
         table += [task.routine, task.chunks, len(task.arguments)]
         for words in zip(task.arguments, next_task.arguments, strict=True):
             table += recipe(*words)
-    return Task(_band_routine(host), table, bands, bands > 1, table_bytes + scratch_bytes)
+    return Task(_band_routine(host), table, bands, bands > 1, start + scratch_bytes)
 
 
 @cache
@@ -195,14 +231,14 @@ def _band_routine(host: Host) -> Routine:
     words = scratch.view(I64)
     words.store_pointer(0, scratch)
     scratch_address = words.load()
-    with function.loop(0, table.load(), carried=[table + 1]) as tasks:
+    with function.loop(0, table.load(), carried=[table + 2]) as tasks:
         header = Arguments(tasks.carried[0])
         routine, (chunks, count), recipes = header.pointer("u1"), header.integers(2), header.skip(0)
         with function.loop(0, count) as each:
             word, step, in_scratch = Arguments(recipes + each.index * 3).integers(3)
             (words + each.index).store(word + band * step + in_scratch * scratch_address)
         with function.loop(0, chunks) as each:
-            function.call(routine, [words, each.index, scratch])
+            function.call(routine, [words, each.index, scratch + (table + 1).load()])
         tasks.next = [recipes + count * 3]
     function.export(ENTRY)
     return Routine("bands", str(function.module))

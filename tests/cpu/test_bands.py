@@ -1,4 +1,4 @@
-"""Chains of maps and reductions that run a band of rows at a time. A tiny cache makes small programs form them."""
+"""Chains of kernels that run a band of rows at a time. A tiny cache makes small programs form them."""
 
 from dataclasses import replace
 
@@ -10,6 +10,7 @@ from codegen.cpu.backend import CpuBackend, emit_schedule
 from codegen.cpu.bands import Chain, chain_kernels
 from codegen.cpu.host import current_host
 from codegen.cpu.rows import tuning
+from codegen.kernels import Contraction
 from codegen.passes.pipeline import schedule
 from tests.support.agreement import Case, assert_backend_agrees
 
@@ -67,6 +68,33 @@ def test_bands_change_no_result(name, rows):
     kernels = chain_kernels(schedule(case.program, tuning(HOST)), HOST)
     assert name in MIXED or any(isinstance(kernel, Chain) for kernel in kernels)
     assert_backend_agrees(CpuBackend(3, HOST), case)
+
+
+def pooled_convolution(images, weights):
+    windows = ir.windows(ir.windows(ir.pad(images, [0, 1, 1, 0], [0, 1, 1, 0]), 2, 3), 1, 3)
+    features = ir.maximum(ir.contract(ir.transpose(windows, [0, 1, 3, 2, 4, 5]), weights, 0, 3), 0)
+    return ir.reduce("max", ir.reshape(features, (images.shape[0], 16, 2, 16, 2, weights.shape[-1])), [2, 4])
+
+
+def attention(queries, keys):
+    return ir.contract(softmax(ir.contract(queries, ir.transpose(keys, [0, 2, 1]), 1)), keys, 1)
+
+
+@pytest.mark.parametrize(
+    ("build", "shapes", "l2_bytes"),
+    [
+        (pooled_convolution, [(11, 32, 32, 3), (3, 3, 3, 8)], 256 << 10),
+        (pooled_convolution, [(11, 32, 32, 32), (3, 3, 32, 32)], 2 << 20),
+        (attention, [(37, 12, 5), (37, 20, 5)], 4096),
+    ],
+)
+def test_products_run_in_bands(build, shapes, l2_bytes):
+    host, random = replace(HOST, l2_bytes=l2_bytes), np.random.default_rng(0)
+    feeds = tuple(ir.placeholder(F32, shape) for shape in shapes)
+    case = Case(ir.Program(feeds, (build(*feeds),)), [random.normal(size=shape).astype(F32) for shape in shapes])
+    chains = [x for x in chain_kernels(schedule(case.program, tuning(host)), host) if isinstance(x, Chain)]
+    assert any(isinstance(kernel, Contraction) for chain in chains for kernel in chain.kernels)
+    assert_backend_agrees(CpuBackend(3, host), case)
 
 
 def test_a_large_softmax_and_its_gradient_are_one_task_with_no_arena():

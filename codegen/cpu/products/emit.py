@@ -23,8 +23,9 @@ from codegen.cpu.task import Address, Argument, Task
 from codegen.kernels import Buffer, Contraction
 
 
-def emit_contraction(kernel: Contraction, host: Host) -> list[Task]:
-    method, cores = choose_method(Product.of(kernel), host), usable_cores()
+def emit_contraction(kernel: Contraction, host: Host, cores: int | None = None) -> list[Task]:
+    """`cores` is how many will share the tasks: by default, all that this process may use."""
+    method, cores = choose_method(Product.of(kernel), host), cores or usable_cores()
     tasks = emit_method(method, host, cores)
     # The plain product cannot run again after stores that have replaced what it loads.
     tiling = _choose_tiling(method, host) if set(kernel.reads).isdisjoint(kernel.writes) else None

@@ -99,7 +99,9 @@ def _directions(operand: Operand, extents: Shape) -> list[_Direction]:
     """Axes share a direction where one steps by a multiple of the other, and stays within its reach."""
     steps = {axis: steps_along(operand.access, axis) for axis in range(len(operand.batch), len(extents))}
     directions: list[_Direction] = []
-    for axis in sorted((axis for axis in steps if extents[axis] > 1), key=lambda axis: abs(steps[axis][0])):
+    # A band of one image keeps its axis, so that it shares its routines with the other bands.
+    moving = [axis for axis in steps if extents[axis] > 1 or (axis == len(operand.batch) and steps[axis][0])]
+    for axis in sorted(moving, key=lambda axis: abs(steps[axis][0])):
         for direction in directions:
             unit = steps[next(iter(direction.multiples))]
             multiple = unit[0] and steps[axis][0] // unit[0]

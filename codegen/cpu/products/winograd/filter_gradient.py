@@ -45,11 +45,12 @@ class _Sizes(NamedTuple):
 
 
 def filter_gradient_tasks(tiling: Tiling, gradients: Patch, inspect: Walk, host: Host, cores: int) -> list[Task]:
-    """Only the parts change the order of a sum, and they do not depend on `cores`."""
+    """Only the parts change the order of a sum, and they depend on the machine but not on how many `cores` are used."""
     dtype, points, (height, width) = tiling.product.dtype, tiling.points, tiling.block
     panel = width * host.lanes(dtype)
     sums = Stack.of(0, tiling.channels, round_up(tiling.columns, panel), dtype)
     most = min(tiling.tiles // FEWEST_TILES_IN_A_PART, MOST_PARTIAL_BYTES // (sums.end(points) * dtype.itemsize))
+    most = min(most, host.cores)
     part = ceil_div(tiling.tiles, 1 << max(most.bit_length() - 1, 0))
     parts = ceil_div(tiling.tiles, part)
 
