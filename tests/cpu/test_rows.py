@@ -77,6 +77,7 @@ class Layer:
         ("native", F64, 13, 1),
         ("native", F32, 130, 101),
         ("native", F64, 97, 110),
+        ("native", F64, 181, 190),
         ("wide", F32, 23, 19),
         ("wide", F32, 70, 101),
         ("narrow", F64, 140, 131),

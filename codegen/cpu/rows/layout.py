@@ -10,7 +10,7 @@ from codegen.cpu.host import Host
 from codegen.cpu.products.routines import CACHE_LINE, round_up
 from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Tiling
-from codegen.kernels import Buffer, RowRegion, RowSum, Span, Tile
+from codegen.kernels import Buffer, RowMap, RowRegion, RowSum, Span, Tile
 from codegen.llvm.builder import F32, F64
 from codegen.passes.memory import plan_arena
 
@@ -55,7 +55,7 @@ def _relative_cost(kind: Accumulator, elements: int, host: Host) -> float:
 
 
 def choose_tiling(region: RowRegion, accumulator_bytes: int, vector_cycles: float, host: Host) -> Tiling:
-    """The tallest tile, unless half the height would fit L2 where it does not, or one heavy tile is the batch."""
+    """The tallest tile, or half of it if that overflows L2. A batch of one heavy tile gets shorter ones."""
     lifetimes = _lifetimes([*step.reads, *step.writes] for step in region.steps)
     changes, weights = [0] * (len(region.steps) + 1), Counter[np.dtype]({F32: 0, F64: 0})
     for tile, (first, last) in lifetimes.items():
@@ -65,7 +65,10 @@ def choose_tiling(region: RowRegion, accumulator_bytes: int, vector_cycles: floa
             weights[tile.dtype] += tile.width
     row_bytes, lanes = max(accumulate(changes)), host.lanes(max(weights, key=weights.__getitem__))
     vectors = FEATURE_BYTES // host.vector_bytes
-    if 1 < vectors * lanes * row_bytes / max(host.l2_bytes - accumulator_bytes, 1) <= 2:
+    # Weights that crowd the cache by themselves are best read for as many rows as possible.
+    products = (step.width * step.product.depth for step in region.steps if isinstance(step, RowMap) and step.product)
+    heaviest = max(products, default=0) * host.vector_bytes // lanes
+    if vectors * lanes * row_bytes + accumulator_bytes > host.l2_bytes >= 2 * heaviest:
         vectors //= 2
     while vectors > 2 and region.rows <= vectors * lanes and vectors * vector_cycles > HEAVY_TILE_CYCLES:
         vectors //= 2

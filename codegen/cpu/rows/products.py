@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.products.blocks import Block, multiply_add, tallest_block, zeros
+from codegen.cpu.products.routines import CACHE_LINE, prefetch
 from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, split
 from codegen.cpu.task import Address, Argument, Routine
 from codegen.kernels import RowProduct, Span
@@ -60,12 +61,18 @@ def each_product_block(
     """Reads `product_arguments` and writes the loops. Gives each block's corner, and its vectors by feature."""
     dtype, depth, width, (depth_stride, feature_stride), source_stride = shape
     lanes, block = tiling.lanes(dtype), _choose_block(tiling, dtype, width)
+    # Such weights have left L2 by the time that they are used again, so each block fetches those of the next.
+    is_large = depth * width * dtype.itemsize >= tiling.host.l2_bytes // 8
     function, weights, source = step.function, step.pointer(dtype), step.span(dtype)
     for feature, height in each_block(function, width, block.height):
         with function.loop(0, tiling.rows, block.width * lanes) as row:
             start = [weights + feature * feature_stride, source + row.index]
             with function.loop(0, depth, carried=start + zeros(function, height * block.width, dtype, lanes)) as inward:
                 line, features, *sums = inward.carried
+                if is_large and feature_stride == 1:
+                    prefetch(line + CACHE_LINE // dtype.itemsize, nearest=False)
+                elif is_large and depth_stride == 1:
+                    prefetch(start[0] + (inward.index + feature_stride) * height, nearest=False)
                 vectors = [(features + j * lanes).load(lanes) for j in range(block.width)]
                 sums = multiply_add(sums, [line + i * feature_stride for i in range(height)], vectors)
                 inward.next = [line + depth_stride, features + source_stride * tiling.rows, *sums]
