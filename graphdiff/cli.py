@@ -62,7 +62,9 @@ def _parser() -> argparse.ArgumentParser:
     drawing.set_defaults(action=show)
 
     commands.add_parser("info", help="print versions, the CPU, threads, GPUs and the cache").set_defaults(action=info)
-    caching = commands.add_parser("cache", help="manage compiled code on disk").add_subparsers(required=True, metavar="ACTION")
+    caching = commands.add_parser("cache", help="manage compiled code on disk").add_subparsers(
+        required=True, metavar="ACTION"
+    )
     caching.add_parser("clear", help="delete it all").set_defaults(action=clear_cache)
     return parser
 

@@ -10,7 +10,7 @@ import tensorflow.compat.v1 as real
 
 import graphdiff as tf
 from tests.support.derivatives import all_cases
-from tests.support.exported_cases import CaseGraph, assert_same, burgers, interpreted
+from tests.support.exported_cases import CaseGraph, assert_same, burgers, interpreted, training_steps
 
 
 def in_tensorflow(graph_def, outputs, feeds, first=()):
@@ -49,6 +49,15 @@ def check_burgers(dtype):
             session.run(step, feeds)
 
 
+def check_training():
+    with tf.Graph().as_default() as graph, tf.Session() as session:
+        steps, table = training_steps()
+        for step in steps:
+            session.run(step)
+        assert_same(in_tensorflow(graph.as_graph_def(add_shapes=True), [table], {}, steps), [session.run(table)])
+        print(f"{len(steps)} steps of training agree")
+
+
 def main():
     cases = {name: case for name, case in all_cases().items() if "".join(sys.argv[1:]) in name}
     agreed = 0
@@ -59,6 +68,7 @@ def main():
         except (AssertionError, ValueError, real.errors.OpError) as error:
             print(f"{name}: {type(error).__name__}: {' '.join(str(error).split('Original stack')[0].split())[-300:]}")
     print(f"{agreed} of {len(cases)} cases agree")
+    check_training()
     for dtype in tf.float32, tf.float64:
         check_burgers(dtype)
 

@@ -55,11 +55,16 @@ def _by_scope(scopes: dict[Operation, Scope], depth: int) -> dict[Box, list[Oper
 
 
 def _by_line(boxes: dict[Box, list[Operation]]) -> dict[Box, list[Operation]]:
-    """Keeps the large scopes, and gives all other ops a box for each line and order of derivative."""
+    """Keeps the large scopes, and gives all other ops a box for each line and order of derivative.
+
+    Ops that all come from one line, as imported ones do, are grouped by type.
+    """
     fewest = sum(map(len, boxes.values())) * _SHARE_OF_A_LARGE_SCOPE
     kept = {box: ops for box, ops in boxes.items() if box.kind == "scope" and len(ops) >= fewest}
+    rest = [op for box, ops in boxes.items() if box not in kept for op in ops]
+    is_imported = len({op.source for op in rest}) == 1
     lines = defaultdict(list)
-    for op in (op for box, ops in boxes.items() if box not in kept for op in ops):
-        order = f", order {op.derivative_order}" if op.derivative_order else ""
-        lines[Box((), f"{os.path.basename(op.source.filename)}:{op.source.line}{order}", "line")].append(op)
+    for op in rest:
+        title = op.type if is_imported else f"{os.path.basename(op.source.filename)}:{op.source.line}"
+        lines[Box((), title + f", order {op.derivative_order}" * (op.derivative_order > 0), "line")].append(op)
     return kept | lines

@@ -16,7 +16,7 @@ import graphdiff as tf
 from graphdiff.formats import messages
 from graphdiff.graph import OPS, HostOp, apply_op
 from tests.support.derivatives import all_cases
-from tests.support.exported_cases import CaseGraph, assert_same, burgers, interpreted
+from tests.support.exported_cases import CaseGraph, assert_same, burgers, interpreted, training_steps
 
 FROZEN = Path(__file__).parent / "frozen"
 CASES = all_cases()
@@ -87,15 +87,16 @@ def test_a_trained_network_is_frozen_written_and_read(session, tmp_path, as_text
             assert_same(interpreted(graph, [residual, *tf.gradients(residual, x)], {}), expected)
 
 
-def test_a_training_step_comes_back(session):
-    weight = tf.Variable([1.0, -2.0], name="w")
-    step = tf.train.AdamOptimizer(0.1).minimize(tf.reduce_sum(weight**4))
-    steps = [tf.global_variables_initializer().name, step.name, step.name, weight[1].assign(3.0).op.name]
+@pytest.mark.usefixtures("programs")
+def test_training_and_sampling_come_back(session):
+    steps, table = training_steps()
+    samples = [tf.random_uniform([3], 0, 9, dtype, seed=1) for dtype in (tf.int32, tf.float32)]
+    samples += [tf.truncated_normal([3], seed=2), tf.multinomial([[0.0, 1.0]], 5, seed=3)]
     with tf.Session(graph=tf.Graph()) as other:
-        tf.import_graph_def(session.graph.as_graph_def(), name="")
-        for name in steps:
-            session.run(name), other.run(name)
-        assert_same([other.run("w:0")], [session.run(weight)])
+        tf.import_graph_def(session.graph_def, name="")
+        for step in steps:
+            session.run(step), other.run(step.name)
+        assert_same(other.run([x.name for x in [table, *samples]]), session.run([table, *samples]))
 
 
 def test_freezing_follows_its_lists(session):

@@ -1,5 +1,6 @@
 """Graphs to export: the cases of the op library, and a network with its derivatives."""
 
+from functools import partial
 from itertools import pairwise
 from types import SimpleNamespace
 from unittest import mock
@@ -67,6 +68,20 @@ def burgers(widths=(2, 20, 20, 20, 1), dtype=tf.float32):
     residual = u_t + u * u_x - 0.01 / np.pi * tf.gradients(u_x, x)[0]
     loss = tf.reduce_mean(tf.square(residual)) + tf.reduce_mean(tf.square(u))
     return SimpleNamespace(x=x, t=t, u=u, residual=residual, loss=loss, gradients=tf.gradients(loss, variables))
+
+
+def training_steps():
+    """Ops to run in turn, which use every optimizer and every kind of write, and then the variable that they change."""
+    table = tf.Variable(np.linspace(-1, 2, 8).reshape(4, 2), name="table")
+    losses = [tf.reduce_sum(table**4), tf.reduce_sum(tf.gather(table, [3, 0, 3]) ** 4)]
+    kinds = [
+        getattr(tf.train, f"{name}Optimizer") for name in ["GradientDescent", "Adam", "Adagrad", "Adadelta", "RMSProp"]
+    ]
+    kinds += [partial(tf.train.MomentumOptimizer, momentum=0.5, use_nesterov=True)]
+    kinds += [partial(tf.train.RMSPropOptimizer, momentum=0.5, centered=True)]
+    steps = [kind(0.01).minimize(loss) for kind in kinds for loss in losses]
+    writes = [table[1, :1].assign([3.0]), tf.scatter_update(table, [0], [[1.0, 2.0]]), table.assign_sub(table / 3)]
+    return [tf.global_variables_initializer(), *steps, *steps, *(write.op for write in writes)], table
 
 
 def interpreted(graph, outputs, feeds):

@@ -325,6 +325,15 @@ def _adam(t: Nodes, *inputs: Output) -> list[Output]:
     return [t.AssignSub(var, t.RealDiv(t.Mul(m, step_size), t.AddV2(t.Sqrt(v), epsilon))), m, v]
 
 
+@_expands(*(f"SparseApply{name}" for name in ["Adadelta", "Adagrad", "CenteredRMSProp", "Momentum", "RMSProp"]))
+def _row_update(t: Nodes, *inputs: Output, **attrs: Any) -> Output:
+    """TensorFlow's applies the rule once for each repeat of a row."""
+    named = dict(zip(t.op.definition.input_names, inputs, strict=True))
+    named["indices"], places = t.Unique(named["indices"])
+    named["grad"] = t.UnsortedSegmentSum(named["grad"], places, t.Size(named["indices"]))
+    return t.add(t.op.type, *named.values(), **attrs)
+
+
 @_expands("AssignElements")
 def _assign_elements(t: Nodes, variable: Output, places: Output, value: Output) -> Output:
     changed = t.TensorScatterUpdate(_flat(t, variable), t.Reshape(places, [-1, 1]), _flat(t, value))

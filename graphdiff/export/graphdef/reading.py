@@ -24,6 +24,7 @@ from graphdiff.graph import (
 from graphdiff.graph.definition import as_outputs
 
 _REFERENCE = re.compile(r"(\^?)([^:]+)(?::(\d+))?")
+_UNSUPPORTED_FLAGS = {"Truncate": True, "update_slots": False}
 _FIRST_WITH_SCALAR_PLACEHOLDERS = 22
 """Before this version of the format, a placeholder with an empty shape took any shape."""
 
@@ -117,8 +118,9 @@ def needed_nodes(nodes: Mapping[str, Any], roots: Iterable[str], allow_cycles: b
 def _obstacle(node: Any) -> str:
     if node.op not in signatures() or not (node.op in COMPOSED or RENAMED.get(node.op, node.op) in OPS):
         return "graphdiff has no such op"
-    if "Truncate" in node.attr and node.attr["Truncate"].b:
-        return "Truncate=True is not supported"
+    for name, value in _UNSUPPORTED_FLAGS.items():
+        if name in node.attr and node.attr[name].b == value:
+            return f"{name}={value} is not supported"
     for name, (kind, *_) in signatures()[node.op].attrs.items():
         if kind in ("type", "list(type)") and name in node.attr:
             try:
@@ -184,6 +186,8 @@ class _Importer:
             raise ValueError(f"it lacks the attr {missing[0]!r}")
         if node.op == "Placeholder" and 0 < self._version < _FIRST_WITH_SCALAR_PLACEHOLDERS and attrs["shape"] == ():
             attrs["shape"] = TensorShape(None)
+        if node.op == "RandomUniformInt":
+            attrs["dtype"] = decided["Tout"]
         if node.op == "EnsureShape":
             attrs["shape"] = as_dims(attrs["shape"])
         if node.op == "Const" and attrs["value"].dtype != attrs["dtype"].numpy:

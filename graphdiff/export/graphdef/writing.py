@@ -37,13 +37,13 @@ def write_ops(ops: Sequence[Operation], add_shapes: bool = False, only_to_show: 
             if last is None or any(x.name != (f"{last}:{n}" if n else last) for n, x in enumerate(outputs)):
                 nodes.add("Identity" if len(outputs) == 1 else "IdentityN", *outputs)
         except ValueError as error:
-            reasons[op] = str(error)
+            reasons[op], outputs = str(error), list(map(output_of, op.outputs))
             nodes.bare(op.type, [output_of(x) for x in op.inputs])
         node = graph_def.node[-1]
         node.name = op.name
         if op.gradient_type != op.type == node.op:
             write_attr(node.attr["_gradient_op_type"], "string", op.gradient_type)
-        if add_shapes:
+        if add_shapes and len(outputs) == len(op.outputs):
             write_attr(node.attr["_output_shapes"], "list(shape)", [y.spec.shape for y in op.outputs])
     refuse_ops("these ops cannot be exported as a GraphDef:", {} if only_to_show else reasons)
     return graph_def
@@ -63,9 +63,13 @@ def _translate(nodes: Nodes, op: Operation) -> list[Output]:
         attrs |= {
             name: dtype for name, dtype in dtypes_of_outputs.items() if signature.attrs.get(name, [0])[0] == "type"
         }
+        if "dtype" not in signature.attrs:
+            attrs.pop("dtype", None)
         results = nodes.add(op.type, *inputs, **attrs)
     outputs = ([results] if isinstance(results, Output) else list(results))[: len(op.outputs)]
-    if [x.dtype for x in outputs] != [y.dtype for y in op.outputs]:
+    # TensorFlow's updates do not give the new values of an optimizer's slots, which nothing reads.
+    needed = [y for y in op.outputs if y.value_index < len(outputs) or y.consumers() or not op.definition.updates]
+    if [x.dtype for x in outputs] != [y.dtype for y in needed]:
         raise ValueError("TensorFlow's op has other outputs")
     return outputs
 
