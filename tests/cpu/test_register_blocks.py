@@ -39,11 +39,12 @@ def assert_no_spills(routine, host):
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)
-def test_products(processor):
+@pytest.mark.parametrize("listed", [False, True])
+def test_products(processor, listed):
     host = named_host(processor)
     for width in (1, 2, 3, 4):
-        assert_no_spills(outer_products(host, F32, tallest_block(host, width)), host)
-    assert_no_spills(inner_products(host, F32, tallest_block(host, 3 if host.registers == 16 else 4, 4)), host)
+        assert_no_spills(outer_products(host, F32, tallest_block(host, width), listed), host)
+    assert_no_spills(inner_products(host, F32, tallest_block(host, 3 if host.registers == 16 else 4, 4), listed), host)
 
 
 @pytest.mark.parametrize("processor", PROCESSORS)

@@ -55,9 +55,10 @@ def outer_products(host: Host, dtype: np.dtype, block: Block, listed: bool = Fal
             with function.loop(0, depth, carried=[across.carried[0], function.constant(0), *start]) as inward:
                 panel, position, *sums = inward.carried
                 vectors = [(panel + offset).load(lanes) for offset in range(0, panel_width, lanes)]
-                position = (left_depth + inward.index).load() if listed else position
                 sums = multiply_add(sums, [line + position for line in lines], vectors)
-                inward.next = [panel + right_depth, position + (0 if listed else left_depth), *sums]
+                # A table starts with 0. Read a step ahead, it does not tempt LLVM into an order that spills.
+                following = (left_depth + 1 + inward.index).load() if listed else position + left_depth
+                inward.next = [panel + right_depth, following, *sums]
             targets = [corner + offset for corner in corners for offset in range(0, panel_width, lanes)]
             _store(inward.results[2:], targets, adds)
             across.next = [across.carried[0] + right_panel]
