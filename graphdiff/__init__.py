@@ -3,6 +3,7 @@
 from graphdiff import (
     config,
     contrib,
+    debugging,
     errors,
     export,
     graph_util,
@@ -11,6 +12,7 @@ from graphdiff import (
     linalg,
     losses,
     math,
+    nest,
     nn,
     random,
     raw_ops,
@@ -20,8 +22,10 @@ from graphdiff import (
     train,
 )
 from graphdiff import signal as spectral
+from graphdiff.autodiff import control as _control_gradients
 from graphdiff.autodiff.custom import custom_gradient
 from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
+from graphdiff.autodiff.hessians import hessians
 from graphdiff.export import methods as _methods
 from graphdiff.export.graphdef.reading import import_graph_def
 from graphdiff.gradient_check import check_gradients
@@ -51,6 +55,7 @@ from graphdiff.graph import (
     get_default_graph,
     get_default_session,
     get_static_value,
+    init_scope,
     is_tensor,
     name_scope,
     reset_default_graph,
@@ -95,12 +100,40 @@ from graphdiff.ops.arithmetic import (
     truediv,
 )
 from graphdiff.ops.arithmetic import truediv as divide
+from graphdiff.ops.assertions import (
+    Assert,
+    assert_equal,
+    assert_greater,
+    assert_greater_equal,
+    assert_integer,
+    assert_less,
+    assert_less_equal,
+    assert_near,
+    assert_negative,
+    assert_non_negative,
+    assert_non_positive,
+    assert_none_equal,
+    assert_positive,
+    assert_rank,
+    assert_rank_at_least,
+    assert_rank_in,
+    assert_scalar,
+    assert_type,
+    check_numerics,
+)
+from graphdiff.ops.assertions import assert_all_finite as verify_tensor_all_finite
 from graphdiff.ops.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
 from graphdiff.ops.broadcasting import broadcast_dynamic_shape, broadcast_static_shape, broadcast_to
+from graphdiff.ops.callbacks import Print, numpy_function, py_func
+from graphdiff.ops.callbacks import print_ as print
 from graphdiff.ops.casts import angle, cast, conj, imag, real, to_double, to_float, to_int32, to_int64
 from graphdiff.ops.casts import make_complex as complex
 from graphdiff.ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
 from graphdiff.ops.contractions import cross, tensordot
+from graphdiff.ops.control.branches import case, cond, switch_case
+from graphdiff.ops.control.functional import foldl, foldr, map_fn, scan
+from graphdiff.ops.control.loops import while_loop
+from graphdiff.ops.control.tensor_array import TensorArray
 from graphdiff.ops.demand import needs_gradient
 from graphdiff.ops.diagonals import matrix_diag, matrix_diag_part, matrix_set_diag
 from graphdiff.ops.einsum import einsum

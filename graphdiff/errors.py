@@ -10,6 +10,7 @@ from graphdiff.graph.errors import (
     PermissionDeniedError,
     ResourceExhaustedError,
     UnimplementedError,
+    UnknownError,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "PermissionDeniedError",
     "ResourceExhaustedError",
     "UnimplementedError",
+    "UnknownError",
 ]

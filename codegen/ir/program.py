@@ -14,6 +14,9 @@ class Check:
     holds: Value
     message: str
     origin: Any = None
+    details: tuple[Value, ...] = ()
+    describe: Callable[..., str] | None = None
+    """Makes a fuller message from the arrays of `details`, which no back end computes unless they are results too."""
 
 
 class CheckFailed(Exception):

@@ -14,6 +14,7 @@ from graphdiff.graph import (
     Operation,
     Tensor,
     TensorLike,
+    apply_op,
     convert_to_tensor,
     dtypes,
     format_dims,
@@ -21,6 +22,7 @@ from graphdiff.graph import (
     graph_of,
     merge_dims,
 )
+from graphdiff.graph.blocks import Block
 from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.errors import describe_failure
 from graphdiff.ops.arithmetic import add_n
@@ -98,6 +100,10 @@ def gradients(
     with collector_paused(), graph.as_default(), graph.name_scope(name or "gradients"):
         targets, sources = [convert_to_tensor(y) for y in ys], [_source(x, graph) for x in xs]
         stops = {_source(x, graph) for x in _as_list(() if stop_gradients is None else stop_gradients)}
+        if graph._scopes.block is not None:
+            # In the gradient of a block, new ops have taken stand-ins for that block's tensors.
+            homes = {y.op.block for y in targets}
+            sources = [x if x.op.block in homes else _stand_in(x, graph._scopes.block) for x in sources]
         sweep = _Sweep(graph, [graph.as_graph_element(y) for y in targets], sources, stops)
         with graph.differentiating(None, sweep.order):
             seeds = [sweep.seed(y, weight) for y, weight in zip(targets, weights, strict=True)]
@@ -107,6 +113,23 @@ def gradients(
                 results = [zeros_like(x) if grad is None else grad for x, grad in zip(xs, results, strict=True)]
     graph.add_to_collection(GradientCall, GradientCall(targets, sources, seeds, results, differentiated, sweep.order))
     return list(results)
+
+
+def backpropagate(block: Block, seeds: Sequence[tuple[Tensor, Tensor]], xs: list[Tensor]) -> dict[Tensor, Gradient]:
+    """For the gradient of the block's owner: what reaches `xs` through its ops, from pairs of a tensor and a seed."""
+    sweep = _Sweep(block.owner.graph, [y for y, _ in seeds], xs, set(), block)
+    for y, seed in seeds:
+        if y in sweep.wanted:
+            sweep.send(seed, y)
+    sweep.run()
+    return {x: total for x in xs if (total := sweep.total(x)) is not None}
+
+
+def _stand_in(x: Tensor, block: Block) -> Tensor:
+    outer: Block | None = block
+    while outer is not None and (outer.forward is None or outer.forward is not x.op.block):
+        outer = outer.parent
+    return x if outer is None else outer.recall(x)
 
 
 def _as_list(value: Any) -> list[Any]:
@@ -123,11 +146,15 @@ def _source(x: Any, graph: Graph) -> Tensor:
 class _Sweep:
     """The gradients that have reached each tensor so far."""
 
-    def __init__(self, graph: Graph, ys: list[Tensor], xs: list[Tensor], stops: set[Tensor]) -> None:
+    def __init__(
+        self, graph: Graph, ys: list[Tensor], xs: list[Tensor], stops: set[Tensor], within: Block | None = None
+    ) -> None:
         self.graph, self.stops = graph, stops
-        ops = ancestors(ys, xs, stops)
+        ops = ancestors(ys, xs, stops, within)
         self.path, self.wanted = between(ops, xs, stops)
         self.order = 1 + max((op.derivative_order for op in self.path), default=0)
+        if within is not None:
+            self.order = graph._scopes.derivative[1]
         self.twins: dict[Tensor, Tensor] = {}
         if self.order > 1:
             # What a call returned may be fed, so it stays apart from its twins.
@@ -141,10 +168,10 @@ class _Sweep:
         if y not in self.wanted:
             return None
         seed = ones_like(y, name="grad_ys") if weight is None else _weight_for(y, weight)
-        self._send(seed, y)
+        self.send(seed, y)
         return seed
 
-    def _send(self, grad: Gradient, tensor: Tensor) -> None:
+    def send(self, grad: Gradient, tensor: Tensor) -> None:
         self.arrived[self.twins.get(tensor, tensor)].append(grad)
 
     def total(self, tensor: Tensor) -> Gradient | None:
@@ -152,7 +179,7 @@ class _Sweep:
         if not terms:
             return None
         if len(terms) > 1:
-            terms[:] = [_sum(terms)]
+            terms[:] = [add_gradients(terms)]
         return terms[0]
 
     def run(self) -> list[Operation]:
@@ -175,12 +202,12 @@ class _Sweep:
             )
         for x, grad in zip(op.inputs, results, strict=True):
             if grad is not None and x in self.wanted:
-                self._send(_checked(grad, x, op), x)
+                self.send(_checked(grad, x, op), x)
 
     def _incoming(self, op: Operation, y: Tensor) -> Gradient | None:
         grad = None if y in self.stops else self.total(y)
         if grad is None:
-            return zeros_like(y) if can_have_gradient(y) else None
+            return zeros_like(y) if can_have_gradient(y) and not op.blocks else None
         return grad if op.gradient_type in _TAKE_SLICES else convert_to_tensor(grad)
 
 
@@ -207,7 +234,9 @@ def _checked(grad: Any, x: Tensor, op: Operation) -> Gradient:
     return grad
 
 
-def _sum(terms: Sequence[Gradient]) -> Gradient:
+def add_gradients(terms: Sequence[Gradient]) -> Gradient:
+    if terms[0].dtype.depth:
+        return apply_op("ListSum", terms)
     slices = [term for term in terms if isinstance(term, IndexedSlices)]
     if len(slices) < len(terms):
         return add_n(terms)

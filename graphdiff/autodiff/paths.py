@@ -3,21 +3,24 @@
 from collections.abc import Collection, Iterable
 
 from graphdiff.graph import GRADIENTS, Operation, Tensor
+from graphdiff.graph.blocks import Block
 
 
 def can_have_gradient(tensor: Tensor) -> bool:
-    return tensor.dtype.kind in "fc"
+    return tensor.dtype.numpy.kind in "fc"
 
 
-def ancestors(ys: Iterable[Tensor], xs: Iterable[Tensor], stops: Collection[Tensor]) -> list[Operation]:
-    """The ops that `ys` need, in order of creation, leaving out those too early to depend on `xs`."""
+def ancestors(
+    ys: Iterable[Tensor], xs: Iterable[Tensor], stops: Collection[Tensor], within: Block | None = None
+) -> list[Operation]:
+    """The ops that `ys` need, in order of creation, leaving out those too early to depend on `xs` or not `within`."""
     earliest = min((x.op.index for x in xs), default=0)
     found: set[Operation] = set()
     pending = list(ys)
     while pending:
         tensor = pending.pop()
         op = tensor.op
-        if op not in found and op.index > earliest and tensor not in stops:
+        if op not in found and op.index > earliest and tensor not in stops and within in (None, op.block):
             found.add(op)
             pending += op.inputs
     return sorted(found, key=lambda op: op.index)

@@ -9,8 +9,9 @@ from graphdiff.graph import Graph, IndexedSlices, Operation, Tensor, convert_to_
 from graphdiff.graph.definition import static_positions
 from graphdiff.session import Session
 from graphdiff.session.lowering import lower_stage
+from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of
 from graphdiff.session.partition import Stage, is_leaf, runs_on_host
-from graphdiff.session.pruning import Fed, Node, PrunedGraph, Source, is_variable, prune, tensor_of
+from graphdiff.session.pruning import PrunedGraph, prune
 
 
 class PureFunction:

@@ -26,6 +26,7 @@ from graphdiff.graph.scopes import (
     get_collection_ref,
     get_default_graph,
     graph_of,
+    init_scope,
     name_scope,
     reset_default_graph,
 )

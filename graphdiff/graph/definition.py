@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 
 _KIND_NAMES = {"b": "bool", "i": "integer", "u": "unsigned", "f": "floating", "c": "complex", "O": "string"}
 
+OUT_OF_ROOM = "a list has outgrown its capacity"
+"""The message of a check after whose failure the session makes more room, and runs again."""
+
+
+class NeedsHost(Exception):
+    """From a lowering: with these shapes the op has no native form, so the session must use its `compute`."""
+
 
 class TensorSpec:
     """What `infer` knows of a tensor. `shape` is `None` for an unknown rank, and has `None` for an unknown extent."""
@@ -92,6 +99,8 @@ class Op:
         inferred: list[TensorSpec]
         """While lowering: what `infer` gave for the concrete inputs."""
         checks: list[ir.Check]
+        capacity: int
+        """How many elements to make room for, where that depends on data. Guard it with an `OUT_OF_ROOM` check."""
         random_bits: Callable[[Sequence[int]], ir.Value]
         """Fresh uint64 bits in the given shape, different on each call and in each run."""
         infer: Callable[..., Any]

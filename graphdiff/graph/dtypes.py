@@ -1,6 +1,7 @@
 """The types of a tensor's elements."""
 
 import builtins
+import functools
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,10 @@ import numpy as np
 
 class DType:
     """An element type. There is one object for each, and it equals whatever `as_dtype` turns into it."""
+
+    depth = 0
+    """How many levels of lists lie around the numbers. Only tapes and TensorArrays have any."""
+    element: "DType"
 
     def __init__(self, name: str, numpy: Any) -> None:
         self.name = name
@@ -78,6 +83,14 @@ _SPELLINGS: dict[Any, DType] = {
     **{spelling: dtype for dtype in _ALL for spelling in (dtype.name, dtype.numpy)},
     **{"half": float16, "float": float32, "double": float64, float: float32, int: int32},
 }
+
+
+@functools.cache
+def list_of(element: DType) -> DType:
+    """The type of a list of tensors, or of lists. No op on numbers takes its `kind`."""
+    dtype = DType(f"list of {element.name}", element.numpy)
+    dtype.element, dtype.depth, dtype.kind = element, element.depth + 1, "L"
+    return dtype
 
 
 def as_dtype(type_value: Any) -> DType:

@@ -51,6 +51,10 @@ class OpError(Exception):
         return self.message
 
 
+class UnknownError(OpError):
+    """A Python function that a run called raised an exception that no other error stands for."""
+
+
 class InvalidArgumentError(OpError):
     """An op was given a value or a shape that it cannot take, or a placeholder was not fed."""
 

@@ -9,6 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from graphdiff.graph import defaults
+from graphdiff.graph.blocks import Block, admit, admit_control, out_of_reach
 from graphdiff.graph.definition import OPS, as_outputs
 from graphdiff.graph.devices import merge_devices, parse_device
 from graphdiff.graph.errors import describe_failure
@@ -51,6 +52,7 @@ class _ControlScope:
 class _Scopes(threading.local):
     name = ""
     controls: tuple[_ControlScope, ...] = ()
+    block: Block | None = None
     devices: tuple[DeviceRequest, ...] = ()
     gradient_types: Mapping[str, str] = {}
     derivative: tuple[Operation | None, int] = (None, 0)
@@ -106,10 +108,16 @@ class Graph:
         op.source = user_line() if op.forward_op is None else op.forward_op.source
         op.gradient_type = scopes.gradient_types.get(op_type, op_type)
         op.control_inputs = self._control_inputs(op) if scopes.controls else []
+        block, crosses = None if op_type == "Placeholder" else scopes.block, False
         try:
             for tensor in inputs:
                 if tensor.op.graph is not self:
                     raise ValueError(f"'{tensor.name}' belongs to another graph")
+                crosses = crosses or tensor.op.block is not block
+            if crosses:
+                op.inputs = inputs = tuple(map(self._admit, inputs))
+            if op.control_inputs:
+                op.control_inputs = [other for other in op.control_inputs if admit_control(block, other)]
             inferred = op.definition(op).infer(*[tensor.spec for tensor in inputs])
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
@@ -126,7 +134,17 @@ class Graph:
             self._by_name[op.name] = op
         for tensor in inputs:
             tensor._consumers.append(op)
+        if block is not None:
+            op.block = block
+            block.ops.append(op)
         return op
+
+    def _admit(self, tensor: Tensor) -> Tensor:
+        """`tensor` as an input in the current block. A constant can be used anywhere."""
+        admitted = admit(self._scopes.block, tensor)
+        if admitted is None and tensor.op.type != "Const":
+            raise ValueError(out_of_reach(tensor.op))
+        return self._add_op("Const", (), None, tensor.op.attrs).outputs[0] if admitted is None else admitted
 
     def _control_inputs(self, op: Operation) -> list[Operation]:
         """Leaves out what the op already waits for through an input."""
@@ -182,7 +200,13 @@ class Graph:
 
     def is_feedable(self, tensor: Tensor) -> bool:
         """Whether `tensor` may be fed."""
-        return tensor not in self._unfeedable
+        return tensor not in self._unfeedable and tensor.op.block is None and not tensor.dtype.depth
+
+    def is_fetchable(self, tensor_or_op: Tensor | Operation) -> bool:
+        """Whether it may be fetched, which nothing inside a conditional or a loop may."""
+        if isinstance(tensor_or_op, Tensor):
+            return tensor_or_op.op.block is None and not tensor_or_op.dtype.depth
+        return tensor_or_op.block is None
 
     # Names
 
@@ -224,6 +248,15 @@ class Graph:
         finally:
             setattr(self._scopes, field, outer)
 
+    def _new_block(self) -> Block:
+        return Block(self._scopes.block)
+
+    @contextmanager
+    def _inside(self, block: Block | None) -> Iterator[None]:
+        """New ops go into `block`. Control dependencies from outside it apply to its owner."""
+        with self._scoped("block", block), self._scoped("controls", ()):
+            yield
+
     @contextmanager
     def name_scope(self, name: str | None) -> Iterator[str]:
         """Prefix the names of new ops. A scope that was yielded earlier is entered again; `None` is the root."""
@@ -235,9 +268,12 @@ class Graph:
             self._scopes.name = outer
 
     def control_dependencies(self, control_inputs: Iterable[Any] | None) -> AbstractContextManager[None]:
-        """New ops run only after these ops, or the ops of these tensors. `None` clears the enclosing blocks."""
+        """New ops run only after these ops, or the ops of these tensors.
+
+        `None` clears the enclosing `with` blocks, and also leaves any conditional or loop that is being built.
+        """
         if control_inputs is None:
-            return self._scoped("controls", ())
+            return self._inside(None)
         elements = [self.as_graph_element(x) for x in control_inputs]
         scope = _ControlScope([x.op if isinstance(x, Tensor) else x for x in elements])
         return self._scoped("controls", (*self._scopes.controls, scope))

@@ -26,10 +26,11 @@ def lower_op(
     inputs: Sequence[Any],
     checks: list[ir.Check],
     random_bits: Callable[[Sequence[int]], ir.Value] | None = None,
+    capacity: int = 0,
 ) -> list[ir.Value]:
     """The op's outputs. Static inputs are given as arrays and the rest as IR values. Appends to `checks`."""
     definition = op.definition(op)
-    definition.checks = checks
+    definition.checks, definition.capacity = checks, capacity
     if random_bits is not None:
         definition.random_bits = random_bits
     with ir.originating_from(op):
@@ -42,7 +43,8 @@ def compute_op(op: Operation, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     definition = op.definition(op)
     with np.errstate(all="ignore"):
         results = _apply(definition, definition.compute, inputs)
-        return [np.asarray(result, out.dtype.numpy) for result, out in zip(results, op.outputs, strict=True)]
+        pairs = zip(results, op.outputs, strict=True)
+        return [result if out.dtype.depth else np.asarray(result, out.dtype.numpy) for result, out in pairs]
 
 
 def _apply(definition: Op, method: Callable[..., Any], inputs: Sequence[Any]) -> list[Any]:

@@ -19,11 +19,16 @@ def flatten(structure: Any) -> list[Any]:
 
 def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:
     """The same structure, with `function` applied to each leaf."""
+    if not is_nested(structure):
+        return function(structure)
+    items = structure.values() if isinstance(structure, Mapping) else structure
+    return with_children(structure, [map_leaves(function, item) for item in items])
+
+
+def with_children(structure: Any, children: list[Any]) -> Any:
+    """A container of the same kind, with other items or values."""
     kind: Any = type(structure)
-    if isinstance(structure, list | tuple):
-        items = [map_leaves(function, item) for item in structure]
-        return kind(*items) if hasattr(kind, "_fields") else kind(items)
-    if isinstance(structure, Mapping):
-        entries = {key: map_leaves(function, item) for key, item in structure.items()}
-        return kind(structure.default_factory, entries) if isinstance(structure, defaultdict) else kind(entries)
-    return function(structure)
+    if not isinstance(structure, Mapping):
+        return kind(*children) if hasattr(kind, "_fields") else kind(children)
+    entries = dict(zip(structure, children, strict=True))
+    return kind(structure.default_factory, entries) if isinstance(structure, defaultdict) else kind(entries)

@@ -14,13 +14,14 @@ from graphdiff.graph.source import SourceLine
 from graphdiff.graph.static_values import GraphSpec
 
 if TYPE_CHECKING:
+    from graphdiff.graph.blocks import Block
     from graphdiff.graph.graph import Graph
 
 Operator = Callable[..., "Tensor"]
 
 
 class Operation:
-    """One node of a graph. Ops are made by functions such as `tf.matmul`, and never change.
+    """One node of a graph. Ops are made by functions such as `tf.matmul`, and never change what they compute.
 
     `source` is the user's line. An op made by `gradients` has the op that it differentiates as `forward_op`, shares
     that op's line, and has a `derivative_order` above 0.
@@ -42,6 +43,10 @@ class Operation:
     """Its place in the order of creation, which is a topological order."""
     gradient_type: str
     """The name under which its gradient is looked up: its type, unless that was overridden."""
+    block: Block | None = None
+    """The branch or body that it is in."""
+    blocks: tuple[Block, ...] = ()
+    """Those that it owns."""
 
     def get_attr(self, name: str) -> Any:
         """The value of one of the op's attributes. Strings come back as bytes."""
@@ -201,7 +206,7 @@ class Tensor(TensorLike):
     _as_graph_element = _as_tensor
 
     def __bool__(self) -> NoReturn:
-        raise TypeError(f"'{self.name}' has no truth value until it is run; test `is not None`, or use tf.where")
+        raise TypeError(f"'{self.name}' has no truth value until it is run; test `is not None`, or use tf.cond")
 
     def __iter__(self) -> Iterator[Tensor]:
         shape = self.spec.shape

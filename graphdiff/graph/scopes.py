@@ -58,6 +58,11 @@ def control_dependencies(control_inputs: Iterable[Any] | None) -> AbstractContex
     return get_default_graph().control_dependencies(control_inputs)
 
 
+def init_scope() -> AbstractContextManager[None]:
+    """New ops go outside any conditional, loop and control dependency, as those that make a variable must."""
+    return control_dependencies(None)
+
+
 def device(device_name_or_function: DeviceRequest | None) -> AbstractContextManager[None]:
     """Ask for a device, such as `/gpu:0`, for new ops. `None` clears the enclosing blocks."""
     return get_default_graph().device(device_name_or_function)

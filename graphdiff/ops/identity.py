@@ -32,6 +32,8 @@ class Identity(Op):
     def lower(self, *inputs: ir.Value) -> Sequence[ir.Value]:
         return inputs
 
+    compute = lower
+
 
 def identity(input: Any, name: str | None = None) -> Tensor:
     """A new tensor with the value of `input`."""

@@ -22,6 +22,7 @@ from graphdiff.graph import (
     TensorShape,
     TensorSpec,
     apply_op,
+    are_compatible,
     as_dims,
     constant,
     convert_to_tensor,
@@ -175,7 +176,11 @@ class Variable(TensorLike):
                 with graph.name_scope("Initializer"):
                     value = value()
             self.initial_value = convert_to_tensor(value, dtype, "initial_value")
-            dims = merge_dims(self.initial_value.spec.shape, as_dims(expected_shape if shape is None else shape))
+            given, wanted = self.initial_value.spec.shape, as_dims(expected_shape if shape is None else shape)
+            if not are_compatible(given, wanted):
+                shapes = f"{format_dims(wanted)}, but its initial value has {format_dims(given)}"
+                raise ValueError(f"variable '{scope[:-1]}' is to have shape {shapes}")
+            dims = merge_dims(given, wanted)
             if not is_known(dims):
                 refused = "" if validate_shape else ", even with validate_shape=False"
                 raise ValueError(f"variable '{scope[:-1]}' needs a fully known shape{refused}, not {format_dims(dims)}")
@@ -225,8 +230,9 @@ class Variable(TensorLike):
         self.handle.set_shape(shape)
 
     def value(self) -> Tensor:
-        """The tensor that ops see: a new read under control dependencies, and otherwise one shared read."""
-        return self.read_value() if self.graph._scopes.controls else self._snapshot
+        """The tensor that ops see: one shared read, but a new one under control dependencies or in a block."""
+        scopes = self.graph._scopes
+        return self.read_value() if scopes.controls or scopes.block else self._snapshot
 
     def read_value(self) -> Tensor:
         """A new read, which sees the writes that the current control dependencies wait for."""

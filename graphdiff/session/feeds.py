@@ -31,6 +31,8 @@ def fed_tensor(graph: Graph, key: Any) -> Tensor:
         tensor = graph.as_graph_element(key, allow_operation=False)
     except (KeyError, TypeError, ValueError) as error:
         raise TypeError(f"cannot feed {key!r}: {error.args[0]}") from None
+    if not graph.is_fetchable(tensor):
+        raise ValueError(f"cannot feed '{tensor.name}', which is inside a conditional, a loop or a TensorArray")
     if not graph.is_feedable(tensor):
         raise ValueError(f"cannot feed '{tensor.name}', because the graph was built on its static value")
     return tensor

@@ -10,8 +10,8 @@ import numpy as np
 from codegen import ir
 from graphdiff.graph import Operation, Tensor, format_dims
 from graphdiff.session.lowering import lower_stage
+from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of
 from graphdiff.session.partition import is_leaf
-from graphdiff.session.pruning import Fed, Node, Source, is_variable, tensor_of
 from graphdiff.session.rehearsal import Rehearsal
 from graphdiff.session.steps import NativeStep
 

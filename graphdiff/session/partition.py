@@ -5,15 +5,17 @@ graph with neither a host op nor a shape that depends on data is the single stag
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 from graphdiff.graph import HostOp, Operation, Tensor
 from graphdiff.graph.definition import static_positions
-from graphdiff.session.pruning import Fed, Node, PrunedGraph, Source, is_variable, tensor_of
+from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of
+from graphdiff.session.pruning import PrunedGraph
 
+NATIVE_CONTROL = False
 _START = -1
-_LEAVES = ("Const", "VariableV2", "ReadVariableOp", "NoOp")
+LEAVES = ("Const", "VariableV2", "ReadVariableOp", "NoOp")
 """These compute nothing, and belong to no step."""
 
 
@@ -27,6 +29,8 @@ class Stage:
     """Further inputs, whose values decide a shape and are compiled in."""
     outputs: list[Source] = field(default_factory=list)
     writes: dict[Tensor, Tensor] = field(default_factory=dict)
+    capacities: dict[Operation, int] = field(default_factory=dict)
+    """The room that a loop's tapes or a write to a list have needed so far, where that depends on data."""
 
     @property
     def reads(self) -> list[Tensor]:
@@ -46,32 +50,37 @@ def _read_inputs(node: Node) -> list[Source]:
 
 
 def is_leaf(source: Source) -> bool:
-    return isinstance(source, Tensor) and source.op.type in _LEAVES
+    return isinstance(source, Tensor) and source.op.type in LEAVES
 
 
 def runs_on_host(op: Operation) -> bool:
-    return issubclass(op.definition, HostOp) or "O" in [x.dtype.kind for x in (*op.inputs, *op.outputs)]
+    return issubclass(op.definition, HostOp) or "O" in [x.dtype.numpy.kind for x in (*op.inputs, *op.outputs)]
 
 
-def partition(graph: PrunedGraph, feeds: Iterable[Tensor]) -> list[Stage | Node]:
+def uses_lists(node: Node) -> bool:
+    return any(tensor_of(source).dtype.depth for source in (*node.inputs, *node.outputs))
+
+
+def partition(graph: PrunedGraph, feeds: Iterable[Tensor], hosted: Collection[Node] = ()) -> list[Stage | Node]:
     """The steps in order. All writes are in the last, so that a failure before it changes nothing."""
-    levels = _assign_levels(graph.nodes)
+    analysis = _Levels(graph.nodes, hosted)
+    levels = analysis.levels
     members: dict[int, list[Node]] = defaultdict(list)
     for node in graph.nodes:
-        if node.op.type not in _LEAVES:
+        if node.op.type not in LEAVES:
             members[levels[node.op]].append(node)
     stages = {level: Stage(members[level]) for level in sorted(members) if level % 2 == 0}
     if graph.writes:
-        last = max(members)
+        last = max(members, default=0)
         stages.setdefault(last + last % 2, Stage()).writes = graph.writes
 
-    feed_order = {Fed(tensor): position for position, tensor in enumerate(feeds)}
+    feed_order: dict[Source, int] = {Fed(tensor): position for position, tensor in enumerate(feeds)}
     wanted = [*graph.fetches, *(x for level in members if level % 2 for node in members[level] for x in node.inputs)]
     for stage in stages.values():
-        _find_inputs(stage, feed_order)
+        _find_inputs(stage, analysis.deciding(stage.nodes), feed_order)
         wanted += stage.inputs + stage.specialised
     for source in dict.fromkeys(wanted):
-        if isinstance(source, Tensor) and not is_leaf(source) and levels[source.op] in stages:
+        if isinstance(source, Tensor) and not is_leaf(source) and levels.get(source.op) in stages:
             stages[levels[source.op]].outputs.append(source)
     if stages:
         first = stages[min(stages)]
@@ -84,48 +93,80 @@ def partition(graph: PrunedGraph, feeds: Iterable[Tensor]) -> list[Stage | Node]
     return steps
 
 
-def _assign_levels(nodes: list[Node]) -> dict[Operation, int]:
-    levels: dict[Operation, int] = {}
-    foreseen: set[Source] = set()  # Native values that lowering can work out.
+class _Levels:
+    """`foreseen` are native values that lowering can work out."""
 
-    def level_of(source: Source) -> int:
-        return _START if isinstance(source, Fed) else levels.get(source.op, _START)
+    def __init__(self, nodes: list[Node], hosted: Collection[Node] = (), foreseen: Iterable[Source] = ()) -> None:
+        self.levels: dict[Operation, int] = {}
+        self._foreseen = set(foreseen)
+        self._static: dict[Node, list[Source]] = {}
+        highest = _START
+        for node in nodes:
+            earlier = [*map(self._level_of, node.inputs), *(self.levels.get(op, _START) for op in node.follows)]
+            level = max(earlier, default=_START)
+            if node in hosted:
+                # It comes after any check that may guard it.
+                level = max(level, highest) | 1
+            elif node.op.type not in LEAVES:
+                level = self._earliest(node, level)
+            self.levels[node.op], highest = level, max(level, highest)
 
-    def comes_from_host(source: Source) -> bool:
-        return level_of(source) % 2 == 1
+    def _level_of(self, source: Source) -> int:
+        return _START if isinstance(source, Fed) else self.levels.get(source.op, _START)
 
-    def is_foreseen(source: Source) -> bool:
+    def _comes_from_host(self, source: Source) -> bool:
+        return self._level_of(source) % 2 == 1
+
+    def _is_foreseen(self, source: Source) -> bool:
+        if source in self._foreseen or (isinstance(source, Tensor) and source.op.type == "Const"):
+            return True
         spec = tensor_of(source).spec
-        is_count = spec.shape == () and spec.dtype.is_integer and not is_variable(source)
-        return source in foreseen or (is_count and comes_from_host(source))
+        return spec.shape == () and spec.dtype.is_integer and not is_variable(source) and self._comes_from_host(source)
 
-    for node in nodes:
+    def _earliest(self, node: Node, level: int) -> int:
         op, definition = node.op, node.op.definition
-        level = max([_START, *map(level_of, node.inputs), *(levels.get(earlier, _START) for earlier in node.follows)])
-        if op.type == "Const":
-            foreseen.update(op.outputs)
-        elif op.type not in _LEAVES and runs_on_host(op):
-            level |= 1
-        elif op.type not in _LEAVES:
-            for source in (node.inputs[position] for position in static_positions(op)):
-                if not is_foreseen(source) and not comes_from_host(source):
-                    level = max(level, level_of(source) + 1)
-            level += level % 2
-            if not definition.is_random and (definition.reads_only_shapes or all(map(is_foreseen, node.inputs))):
-                foreseen.update(op.outputs)
-        levels[op] = level
-    return levels
+        static = self._static_in_bodies(node) if node.bodies else [node.inputs[k] for k in static_positions(op)]
+        if static is None or runs_on_host(op):
+            return level | 1
+        if static:
+            self._static[node] = static
+        for source in static:
+            if not self._is_foreseen(source) and not self._comes_from_host(source):
+                level = max(level, self._level_of(source) + 1)
+        is_plain = not (definition.is_random or node.bodies or any(y.dtype.depth for y in node.outputs))
+        if is_plain and (definition.reads_only_shapes or all(map(self._is_foreseen, node.inputs))):
+            self._foreseen.update(node.outputs)
+        return level + level % 2
+
+    def _static_in_bodies(self, node: Node) -> list[Source] | None:
+        """The inputs that decide a shape in a body, or `None` if the host must drive it."""
+        if not NATIVE_CONTROL:
+            return None
+        static: list[Source] = []
+        for body in node.bodies:
+            inner = _Levels(body.nodes, (), filter(self._is_foreseen, node.inputs))
+            deciding = inner.deciding(body.nodes)
+            if any(inner.levels[x.op] for x in body.nodes if x.op.type not in LEAVES):
+                return None
+            if not deciding.isdisjoint(body.parameters):
+                return None
+            static += [source for source in node.inputs if source in deciding]
+        return static
+
+    def deciding(self, nodes: list[Node]) -> set[Source]:
+        """The values that lowering these nodes has to know."""
+        deciding: set[Source] = set()
+        for node in reversed(nodes):
+            deciding.update(self._static.get(node, ()))
+            if not node.op.definition.reads_only_shapes and not deciding.isdisjoint(node.outputs):
+                deciding.update(node.inputs)
+        return deciding
 
 
-def _find_inputs(stage: Stage, feed_order: dict[Fed, int]) -> None:
-    deciding: set[Source] = set()
-    for node in reversed(stage.nodes):
-        deciding.update(node.inputs[position] for position in static_positions(node.op))
-        if not node.op.definition.reads_only_shapes and not deciding.isdisjoint(node.op.outputs):
-            deciding.update(node.inputs)
-    made = {tensor for node in stage.nodes for tensor in node.op.outputs}
+def _find_inputs(stage: Stage, deciding: set[Source], feed_order: dict[Source, int]) -> None:
+    made = {tensor for node in stage.nodes for tensor in node.outputs}
     used = dict.fromkeys([*(source for node in stage.nodes for source in node.inputs), *stage.writes.values()])
     outside = [x for x in used if x not in made and not is_leaf(x)]
-    outside.sort(key=lambda x: feed_order[x] if isinstance(x, Fed) else len(feed_order))
+    outside.sort(key=lambda x: feed_order.get(x, len(feed_order)))
     stage.inputs = [x for x in outside if x not in deciding]
     stage.specialised = [x for x in used if x in deciding and x not in made and (is_variable(x) or not is_leaf(x))]

@@ -1,6 +1,6 @@
 """What one set of fetches and feeds takes to run."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,13 @@ from codegen.backend import OutOfMemory
 from graphdiff.graph import Operation, Tensor, dtypes
 from graphdiff.graph.errors import InvalidArgumentError, ResourceExhaustedError
 from graphdiff.session.feeds import as_feed, check_shape
-from graphdiff.session.partition import Stage, partition, runs_on_host
+from graphdiff.session.nodes import Fed, Node, Source, with_inner_nodes
+from graphdiff.session.partition import runs_on_host
 from graphdiff.session.placement import Placer
-from graphdiff.session.pruning import Fed, Node, Source, is_variable, prune, tensor_of
-from graphdiff.session.steps import NativeStep, run_on_host
+from graphdiff.session.pruning import prune
+from graphdiff.session.routes import Route, StageRunner, Values
+from graphdiff.session.steps import NativeStep
 from graphdiff.session.store import Store
-
-StageRunner = Callable[[NativeStep, list[np.ndarray], list[np.ndarray]], list[np.ndarray]]
 
 
 class Plan:
@@ -26,12 +26,10 @@ class Plan:
         tensors = list(dict.fromkeys(x for x in fetches if isinstance(x, Tensor)))
         pruned = prune(tensors, [x for x in fetches if isinstance(x, Operation)], set(feeds), store.is_initialized)
         self.is_provisional = pruned.is_provisional
-        self.ops = [node.op for node in pruned.nodes]
+        self.ops = [node.op for node in with_inner_nodes(pruned.nodes)]
         self.place = placer.place([op for op in self.ops if not runs_on_host(op)])
-        self.steps = [
-            NativeStep(step, self.place, store) if isinstance(step, Stage) else step
-            for step in partition(pruned, feeds)
-        ]
+        self._route = Route(pruned, feeds, self.place, store)
+        self.steps = self._route.steps
         self._store, self._feeds, self._results = store, feeds, pruned.fetches
         self._feed_dtypes = [None if x.dtype is dtypes.string else x.dtype.numpy for x in feeds]
 
@@ -89,38 +87,7 @@ class Plan:
         for tensor, array in zip(self._feeds, arrays, strict=True):
             check_shape(tensor, array.shape)
 
-    def walk(
-        self, arrays: Sequence[np.ndarray], run_stage: StageRunner, steps: Iterable[NativeStep | Node]
-    ) -> "_Values":
+    def walk(self, arrays: Sequence[np.ndarray], run_stage: StageRunner, steps: Iterable[NativeStep | Node]) -> Values:
         """Go through some of the steps, with `run_stage` for the native ones."""
         self._check_shapes(arrays)
-        values = _Values(self._store, zip(map(Fed, self._feeds), arrays, strict=True))
-        for step in steps:
-            if isinstance(step, NativeStep):
-                stage = step.stage
-                results = run_stage(step, [values[x] for x in stage.inputs], [values[x] for x in stage.specialised])
-                values.update(zip(stage.outputs, results, strict=False))
-            else:
-                values.update(zip(step.op.outputs, self._run_host_step(step, values), strict=True))
-        return values
-
-    def _run_host_step(self, node: Node, values: "_Values") -> list[np.ndarray]:
-        if node.op.type == "IsVariableInitialized":
-            (source,) = node.inputs
-            return [np.array(not is_variable(source) or self._store.is_initialized(tensor_of(source).op))]
-        return run_on_host(node.op, [values[source] for source in node.inputs])
-
-
-class _Values(dict[Source, np.ndarray]):
-    """The arrays that pass between steps. Constants and variables are looked up when they are asked for."""
-
-    def __init__(self, store: Store, feeds: Iterable[tuple[Source, np.ndarray]]) -> None:
-        super().__init__(feeds)
-        self._store = store
-
-    def __missing__(self, source: Tensor) -> np.ndarray:
-        return self._store.read(source.op) if is_variable(source) else source.op.attrs["value"]
-
-    def owned(self, source: Source) -> np.ndarray:
-        """An array that the user may keep and change."""
-        return self[source].copy() if isinstance(source, Fed) or source.op.type == "Const" else self[source]
+        return self._route.walk(Values(self._store, zip(map(Fed, self._feeds), arrays, strict=True)), run_stage, steps)

@@ -1,29 +1,15 @@
-"""Which ops a run needs, and which value of a variable each of them sees."""
+"""Which ops a run needs."""
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 from graphdiff.graph import Operation, Tensor
+from graphdiff.graph.blocks import Block
 from graphdiff.graph.errors import InvalidArgumentError
-
-
-class Fed(NamedTuple):
-    """A fed value. The tensor's op may still run for a control edge, so the two are told apart."""
-
-    tensor: Tensor
-
-
-Source = Tensor | Fed
-"""Where a value comes from. A variable's own tensor stands for its value at the start of the run."""
-
-
-@dataclass(eq=False, slots=True)
-class Node:
-    op: Operation
-    inputs: list[Source]
-    follows: list[Operation]
-    """The ops that it waits for, through data or control edges."""
+from graphdiff.session.effects import Effects, Needs, is_initializer
+from graphdiff.session.nodes import Node, Source
 
 
 @dataclass
@@ -33,16 +19,8 @@ class PrunedGraph:
     fetches: list[Source]
     writes: dict[Tensor, Tensor]
     """The last value of each variable that is written."""
-    is_provisional: bool
+    is_provisional: bool = False
     """It holds only while some variable has no value."""
-
-
-def is_variable(source: Source) -> bool:
-    return isinstance(source, Tensor) and source.op.type == "VariableV2"
-
-
-def tensor_of(source: Source) -> Tensor:
-    return source.tensor if isinstance(source, Fed) else source
 
 
 def prune(
@@ -51,35 +29,75 @@ def prune(
     fed: Collection[Tensor],
     has_value: Callable[[Operation], bool],
 ) -> PrunedGraph:
-    ops = _needed([*(tensor.op for tensor in fetches if tensor not in fed), *targets], fed)
-    initializing, stand_ins = _initial_values(ops, fed, has_value)
-    effects = _Effects(fed, initializing, stand_ins)
-    nodes = []
+    search = _Search(fed)
+    ops = search.needed([*fetches, *_awaited(targets)])
+    initializing, stand_ins = _initial_values(ops, search, has_value)
+    members: dict[Block | None, list[Operation]] = defaultdict(list)
     for op in sorted(ops | initializing, key=lambda op: op.index):
         if op.type == "Placeholder":
             raise InvalidArgumentError.at(op, f"this placeholder ({op.outputs[0].spec}) must be fed")
-        nodes.append(effects.resolve(op))
+        if op.type != "LoopVariable":
+            members[op.block].append(op)
+    effects = Effects(Needs(fed, members, search.outputs, initializing, stand_ins))
+    nodes = [effects.resolve(op) for op in members[None]]
     return PrunedGraph(nodes, [effects.source_of(tensor) for tensor in fetches], effects.latest, bool(stand_ins))
 
 
-def _needed(roots: Iterable[Operation], fed: Collection[Tensor], known: Collection[Operation] = ()) -> set[Operation]:
-    needed: set[Operation] = set()
-    pending = list(roots)
-    while pending:
-        op = pending.pop()
-        if op not in needed and op not in known and not (op.type.startswith("Placeholder") and op.outputs[0] in fed):
+def _awaited(ops: Iterable[Operation]) -> list[Operation | Tensor]:
+    """To wait for a conditional or a loop is to need all that it was asked to give."""
+    return [x for op in ops for x in ([op, *op.outputs[: op.attrs["N"]]] if op.blocks else [op])]
+
+
+class _Search:
+    """Goes into blocks one output at a time, so a loop keeps no variable and no tape that nothing needs."""
+
+    def __init__(self, fed: Collection[Tensor]) -> None:
+        self.fed = fed
+        self.outputs: set[Tensor] = set()
+        """Of ops that own blocks."""
+
+    def needed(self, roots: Iterable[Operation | Tensor], known: Collection[Operation] = ()) -> set[Operation]:
+        fed = self.fed
+        needed: set[Operation] = set()
+        outputs: set[Tensor] = set()
+        pending = list(roots)
+        while pending:
+            op = pending.pop()
+            if isinstance(op, Tensor):
+                tensor, op = op, op.op
+                if tensor in fed:
+                    continue
+                if op.blocks and tensor not in outputs:
+                    outputs.add(tensor)
+                    pending += _behind(tensor)
+            if op in needed or op in known or (op.type.startswith("Placeholder") and op.outputs[0] in fed):
+                continue
             needed.add(op)
-            pending += [tensor.op for tensor in op.inputs if tensor not in fed]
-            pending += op.control_inputs
-    return needed
+            pending += _always_needed(op) if op.blocks or op.block else op.inputs
+            if op.control_inputs:
+                pending += _awaited(op.control_inputs)
+        self.outputs |= outputs
+        return needed
 
 
-def _is_initializer(op: Operation) -> bool:
-    return op.type == "Assign" and op.graph._initializers.get(op.inputs[0]) is op
+def _behind(output: Tensor) -> list[Tensor]:
+    op, place = output.op, output.value_index
+    blocks, initial = (op.blocks, []) if op.type == "If" else (op.blocks[1:], op.inputs[place : op.attrs["N"]][:1])
+    return [*initial, *(x for block in blocks if (x := block.results[place]) is not None)]
+
+
+def _always_needed(op: Operation) -> Sequence[Any]:
+    if op.type == "If":
+        return op.inputs[:1]
+    if op.type == "While":
+        return [op.inputs[op.attrs["N"]], *op.blocks[0].results]
+    if op.type == "LoopVariable" and op.block is not None:
+        return [op.block.owner.outputs[op.block.parameters.index(op.outputs[0])]]
+    return op.inputs
 
 
 def _initial_values(
-    ops: set[Operation], fed: Collection[Tensor], has_value: Callable[[Operation], bool]
+    ops: set[Operation], search: _Search, has_value: Callable[[Operation], bool]
 ) -> tuple[set[Operation], dict[Tensor, Tensor]]:
     """The ops that compute initial values, and stand-ins for the variables that they would find empty.
 
@@ -87,59 +105,14 @@ def _initial_values(
     """
     initializing: set[Operation] = set()
     stand_ins: dict[Tensor, Tensor] = {}
-    roots = list(filter(_is_initializer, ops))
+    roots: list[Operation | Tensor] = list(filter(is_initializer, ops))
     while roots:
-        found = _needed(roots, fed, initializing)
+        found = search.needed(roots, initializing)
         initializing |= found
         roots = []
-        for variable in {op.inputs[0] for op in found if op.type == "ReadVariableOp"}.difference(fed):
+        for variable in {op.inputs[0] for op in found if op.type == "ReadVariableOp"}.difference(search.fed):
             initializer = variable.graph._initializers[variable]
             if initializer not in ops and not has_value(variable.op):
                 stand_ins[variable] = initial_value = initializer.inputs[1]
-                roots += [] if initial_value in fed else [initial_value.op]
+                roots.append(initial_value)
     return initializing, stand_ins
-
-
-class _Effects:
-    """Numbers the writes in order of creation. The set that an op comes after is the bits of an integer."""
-
-    def __init__(self, fed: Collection[Tensor], initializing: set[Operation], stand_ins: dict[Tensor, Tensor]) -> None:
-        self.latest: dict[Tensor, Tensor] = {}
-        self._fed = fed
-        self._written: list[Tensor] = []
-        self._writes_to: dict[Tensor, int] = {}
-        self._reads: dict[Tensor, Source] = {}
-        self._after: dict[Operation, int] = {}
-        self._initializing, self._stand_ins = initializing, stand_ins
-        self._initializations = 0
-
-    def resolve(self, op: Operation) -> Node:
-        follows = [tensor.op for tensor in op.inputs if tensor not in self._fed] + op.control_inputs
-        after = 0
-        for earlier in follows:
-            after |= self._after.get(earlier, 0)
-        # An initial value sees the variables that the same run initialises.
-        visible = after | self._initializations if op in self._initializing else after
-        inputs = [self.source_of(tensor, visible) for tensor in op.inputs]
-        if op.type == "ReadVariableOp":
-            if op in self._initializing and inputs[0] in self._stand_ins:
-                inputs = [self.source_of(self._stand_ins[op.inputs[0]])]
-            # Consumers go straight to what is read, so a variable is never copied from one stage to the next.
-            self._reads[op.outputs[0]] = inputs[0]
-        for position, value in zip(op.definition.updates, op.outputs, strict=False):
-            variable, bit = op.inputs[position], 1 << len(self._written)
-            inputs[position] = self.latest.get(variable, variable)
-            self.latest[variable] = value
-            self._written.append(value)
-            self._writes_to[variable] = self._writes_to.get(variable, 0) | bit
-            after |= bit
-            if _is_initializer(op):
-                self._initializations |= bit
-        self._after[op] = after
-        return Node(op, inputs, follows)
-
-    def source_of(self, tensor: Tensor, visible: int = 0) -> Source:
-        if tensor in self._fed:
-            return Fed(tensor)
-        writes = visible & self._writes_to.get(tensor, 0)
-        return self._written[writes.bit_length() - 1] if writes else self._reads.get(tensor, tensor)

@@ -10,7 +10,8 @@ from codegen import ir
 from codegen.backend import Storage
 from graphdiff.graph import Operation
 from graphdiff.graph.errors import InvalidArgumentError
-from graphdiff.session.plan import Plan, StageRunner
+from graphdiff.session.plan import Plan
+from graphdiff.session.routes import StageRunner
 from graphdiff.session.steps import NativeStep
 from graphdiff.session.store import Store
 

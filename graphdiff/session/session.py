@@ -170,7 +170,10 @@ class Session:
 
     def _fetched_element(self, fetch: Any) -> Tensor | Operation:
         try:
-            return self._graph.as_graph_element(fetch)
+            element = self._graph.as_graph_element(fetch)
+            if not self._graph.is_fetchable(element):
+                raise ValueError("it is inside a conditional, a loop or a TensorArray")
+            return element
         except (KeyError, TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"cannot fetch {fetch!r}: {error.args[0]}") from None

@@ -1,33 +1,34 @@
 """Running the steps of a plan: native stages, compiled for the shapes that they meet, and host steps."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from codegen import ir
 from codegen.backend import Executable, OutOfMemory
-from graphdiff.graph import HostOp, Operation
+from graphdiff.graph import Operation
 from graphdiff.graph.collector import collector_paused
-from graphdiff.graph.definition import static_positions
+from graphdiff.graph.definition import OUT_OF_ROOM, static_positions
 from graphdiff.graph.lowering import compute_op, lower_op
-from graphdiff.session.lowering import lower_stage
+from graphdiff.session.lowering import FIRST_CAPACITY, NotNative, lower_stage
+from graphdiff.session.nodes import Node, random_ops, tensor_of
 from graphdiff.session.partition import Stage
 from graphdiff.session.placement import Place
-from graphdiff.session.pruning import tensor_of
 from graphdiff.session.store import Store
 
 KEPT_SPECIALISATIONS = 32
 """How many sets of shapes a stage stays compiled for."""
+Detour = Callable[[frozenset[Node]], Executable]
+"""Gives a stage with some of its nodes on the host, as a function of its specialised values and its inputs."""
 
 
 class NativeStep:
-    def __init__(self, stage: Stage, place: Place, store: Store) -> None:
-        self.stage, self._place, self._store = stage, place, store
+    def __init__(self, stage: Stage, place: Place, store: Store, detour: Detour) -> None:
+        self.stage, self._place, self._store, self._detour = stage, place, store, detour
         self._reads = [variable.op for variable in stage.reads]
-        streams = [node.op for node in stage.nodes if node.op.definition.is_random]
-        self._writes = [variable.op for variable in stage.writes] + streams
+        self._writes = [variable.op for variable in stage.writes] + random_ops(stage.nodes)
         self.settled_epoch = -1
         """While this is the store's epoch, the stage's state is initialised and on its device."""
         self.executable = lru_cache(KEPT_SPECIALISATIONS)(self._compile)
@@ -47,7 +48,16 @@ class NativeStep:
             np.frombuffer(contents, tensor_of(source).dtype.numpy).reshape(shape)
             for source, (shape, contents) in zip(self.stage.specialised, specialised, strict=True)
         ]
-        program, owners = lower_stage(self.stage, shapes, arrays)
+        try:
+            program, owners = lower_stage(self.stage, shapes, arrays)
+        except NotNative as obstacle:
+            return partial(self._detour(frozenset([obstacle.node])), *arrays)
+        executable = self._bind_making_room(program, owners)
+        if any(check.describe or check.message == OUT_OF_ROOM for check in program.checks):
+            return partial(self._run_watched, executable, program, owners, (shapes, *specialised))
+        return executable
+
+    def _bind_making_room(self, program: ir.Program, owners: list[Operation]) -> Executable:
         try:
             return self._bind(program, owners)
         except OutOfMemory:
@@ -59,10 +69,45 @@ class NativeStep:
     def _bind(self, program: ir.Program, owners: list[Operation]) -> Executable:
         return self._place.backend.compile(program, [self._store.storage(owner, self._place) for owner in owners])
 
+    def _run_watched(
+        self, executable: Executable, program: ir.Program, owners: list[Operation], key: Any, *inputs: np.ndarray
+    ) -> list[np.ndarray]:
+        """A failed run has changed nothing, so it can be repeated: with more room, or for the values behind a check."""
+        try:
+            return executable(*inputs)
+        except ir.CheckFailed as raised:
+            failure = ir.CheckFailed(raised.message, raised.origin)
+        if failure.message == OUT_OF_ROOM:
+            return self._run_with_more_room(failure.origin, key, inputs)
+        suspects = [x for x in program.checks if (x.message, x.origin) == (failure.message, failure.origin)]
+        if suspects[0].describe is not None:
+            wanted = tuple(value for check in suspects for value in (check.holds, *check.details))
+            arrays = iter(self._bind(ir.Program(program.feeds, wanted, program.state), owners)(*inputs))
+            found = [(next(arrays), [next(arrays) for _ in check.details], check) for check in suspects]
+            failure.message = next(check.describe(*values) for holds, values, check in found if not holds)  # type: ignore[misc]
+        raise failure
+
+    def _run_with_more_room(self, op: Operation, key: Any, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        capacities = self.stage.capacities
+        old = capacities.get(op, FIRST_CAPACITY)
+        capacities[op] = old * (4 if old < 4096 else 2)
+        self.release()
+        try:
+            return self.executable(*key)(*inputs)
+        except BaseException:
+            # Otherwise one endless loop would leave every later run without memory.
+            capacities[op] = old
+            self.release()
+            raise
+
     def run(self, inputs: Sequence[np.ndarray], specialised: Sequence[np.ndarray] = ()) -> list[np.ndarray]:
         store, place = self._store, self._place
         settled = self.settled_epoch == store.epoch
         if not settled:
+            # A branch may read a variable that has no value, as long as the run does not take it.
+            empty = {variable.outputs[0] for variable in self._reads if not store.is_initialized(variable)}
+            if wary := frozenset(x for x in self.stage.nodes if empty and x.bodies and not empty.isdisjoint(x.inputs)):
+                return self._detour(wary)(*specialised, *inputs)
             store.require_initialized(self._reads)
         shapes = [x.shape for x in inputs]
         executable = self.executable(tuple(shapes), *((x.shape, x.tobytes()) for x in specialised))
@@ -79,8 +124,8 @@ class NativeStep:
 
 
 def run_on_host(op: Operation, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-    """A host op, or an op that rearranges strings, which no device holds."""
-    if issubclass(op.definition, HostOp):
+    """An op with a form for the host, or one that rearranges strings, which no device holds."""
+    if hasattr(op.definition, "compute"):
         results = compute_op(op, inputs)
     else:
         static = static_positions(op)
@@ -89,4 +134,4 @@ def run_on_host(op: Operation, inputs: Sequence[np.ndarray]) -> list[np.ndarray]
         values = lower_op(op, operands, checks)
         results = ir.interpret(ir.Program((), tuple(values), checks=tuple(checks)), [])[0]
     # A result may be a view of a feed or a constant, and goes on to the user or to native code.
-    return [np.array(result, order="C") for result in results]
+    return [x if y.dtype.depth else np.array(x, order="C") for x, y in zip(results, op.outputs, strict=True)]

@@ -1,0 +1,101 @@
+"""The gradient of a conditional is a conditional, and that of a loop is a loop through its tapes from the end."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from graphdiff.autodiff.gradients import Gradient, add_gradients, backpropagate
+from graphdiff.autodiff.paths import ancestors, between
+from graphdiff.autodiff.recall import link
+from graphdiff.graph import IndexedSlices, Operation, RegisterGradient, Tensor, convert_to_tensor
+from graphdiff.graph.blocks import Block
+from graphdiff.ops.control.lists import read, zeros_for
+from graphdiff.ops.control.owners import LoopBuilder, make_if, results_of
+from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.scattering import tensor_scatter_nd_add
+from graphdiff.ops.shapes import expand_dims
+
+
+@RegisterGradient("If")
+def _IfGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
+    graph, captured = op.graph, [x for x in op.inputs[1:] if needs_gradient(x)]
+    blocks, found = [graph._new_block(), graph._new_block()], []
+    for backward, forward in zip(blocks, op.blocks, strict=True):
+        link(backward, forward)
+        pairs = zip(forward.results, grads, strict=False)
+        seeds = [(y, grad) for y, grad in pairs if y is not None and grad is not None]
+        with graph._inside(backward):
+            found.append(backpropagate(forward, seeds, captured))
+    reached = [x for x in captured if any(x in branch for branch in found)]
+    if not reached:
+        return [None] * len(op.inputs)
+    results = []
+    for backward, branch in zip(blocks, found, strict=True):
+        with graph._inside(backward):
+            results.append([convert_to_tensor(branch[x]) if x in branch else zeros_for(x) for x in reached])
+    totals = dict(zip(reached, make_if(op.inputs[0], blocks, results), strict=True))
+    return [None, *map(totals.get, op.inputs[1:])]
+
+
+@RegisterGradient("While")
+def _WhileGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
+    graph, forward, count = op.graph, op.blocks[1], op.attrs["N"]
+    results: list[Any] = forward.results
+    captured = [x for x in op.inputs[count + 1 :] if needs_gradient(x)]
+    given = {place: grad for place, grad in enumerate(grads) if grad is not None}
+    taped = {place: grad for place, grad in given.items() if place > count and results[place].op.block is forward}
+    passed = {results[place]: grad for place, grad in given.items() if place > count and place not in taped}
+    places = _differentiated_variables(op, captured, list(given))
+    if not places and not taped:
+        return [*[None] * (count + 1), *map(passed.get, op.inputs[count + 1 :])]
+
+    builder, trips = LoopBuilder(graph), op.outputs[count]
+    parameters = [forward.parameters[place] for place in places]
+    seeds = [
+        (results[k], builder.carry(given[k] if k in given else zeros_for(op.outputs[k]), x.op.attrs["shape"]))
+        for k, x in zip(places, parameters, strict=True)
+    ]
+    last_trip = trips - 1
+    with graph._inside(builder.body):
+        trip = last_trip - builder.trip
+        link(builder.body, forward, trip)
+        for place, grad in taped.items():
+            row = results[place]
+            seeds.append((row, read(grad, trip, row.spec.shape, is_tape=True, like=row)))
+        found = backpropagate(forward, seeds, parameters + captured)
+        updated = [convert_to_tensor(found[x]) if x in found else zeros_for(x) for x in parameters]
+    reached = [x for x in captured if x in found]
+    for x in reached:
+        total = builder.carry(passed[x] if x in passed else zeros_for(x), x.spec.shape)
+        with graph._inside(builder.body):
+            updated.append(_accumulated(total, found[x]))
+
+    totals = results_of(builder.finish(updated, trips))
+    for_initial = dict(zip(places, totals, strict=False))
+    for_captured = passed | dict(zip(reached, totals[len(places) :], strict=True))
+    return [*map(for_initial.get, range(count)), None, *map(for_captured.get, op.inputs[count + 1 :])]
+
+
+def _accumulated(total: Tensor, term: Gradient) -> Any:
+    if isinstance(term, IndexedSlices):
+        return tensor_scatter_nd_add(total, expand_dims(term.indices, -1), term.values)
+    return add_gradients([total, term])
+
+
+def _differentiated_variables(op: Operation, captured: Sequence[Tensor], seeded: Sequence[int]) -> list[int]:
+    """The loop variables that depend on what is differentiated, and on which some output with a gradient depends."""
+    body: Block = op.blocks[1]
+    count = op.attrs["N"]
+    results: list[Any] = body.results
+    active = {k for k in range(count) if needs_gradient(op.inputs[k])}
+    while True:
+        _, wanted = between(body.ops, [*captured, *(body.parameters[k] for k in active)], ())
+        if not (more := {k for k in range(count) if results[k] in wanted} - active):
+            break
+        active |= more
+    useful = set(seeded)
+    while True:
+        ys = [results[k] for k in useful if results[k] in wanted]
+        used = {*ys, *(x for inner in between(ancestors(ys, (), (), body), wanted, ())[0] for x in inner.inputs)}
+        if not (more := {k for k in active if body.parameters[k] in used} - useful):
+            return sorted(active & useful)
+        useful |= more

@@ -1,0 +1,3 @@
+"""`tf.nest`."""
+
+from graphdiff.graph.structures import assert_same_structure, flatten, is_nested, map_structure, pack_sequence_as

@@ -1,0 +1,1 @@
+"""Conditionals, loops, and the lists of tensors that loops fill."""

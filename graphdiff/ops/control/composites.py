@@ -1,0 +1,63 @@
+"""What passes through a conditional or a loop, as plain tensors, and the way back."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from graphdiff.graph import IndexedSlices, Operation, Tensor, TensorSpec, constant, convert_to_tensor, dtypes
+from graphdiff.ops.casts import cast
+from graphdiff.ops.control.tensor_array import TensorArray
+from graphdiff.ops.shapes import reshape
+
+
+def converted(leaf: Any, preferred_dtype: Any = None) -> Any:
+    """An op becomes a `True` that waits for it."""
+    if leaf is None or isinstance(leaf, TensorArray | IndexedSlices):
+        return leaf
+    if isinstance(leaf, Operation):
+        with leaf.graph.control_dependencies([leaf]):
+            return constant(True)
+    return convert_to_tensor(leaf, preferred_dtype=preferred_dtype)
+
+
+def parts(leaf: Any) -> list[Tensor]:
+    """A `TensorArray`'s size is one only if it can change."""
+    if isinstance(leaf, TensorArray):
+        return [leaf._items, leaf._size][: 1 + leaf._size_varies]
+    if isinstance(leaf, IndexedSlices):
+        indexing = [x for x in (leaf.indices, leaf.dense_shape) if x is not None]
+        return [leaf.values, *(cast(x, dtypes.int64) for x in indexing)]
+    return [] if leaf is None else [leaf]
+
+
+def rebuilt(model: Any, tensors: Iterator[Tensor]) -> Any:
+    """Something like `model`, from the next of `tensors`."""
+    if isinstance(model, TensorArray):
+        return model._with(next(tensors), next(tensors) if model._size_varies else None)
+    if isinstance(model, IndexedSlices):
+        values, indices = next(tensors), cast(next(tensors), model.indices.dtype)
+        shape = None if model.dense_shape is None else cast(next(tensors), model.dense_shape.dtype)
+        return IndexedSlices(values, indices, shape)
+    return None if model is None else next(tensors)
+
+
+def kind_of(leaf: Any) -> str:
+    """Two leaves can take each other's place if this is the same."""
+    if isinstance(leaf, TensorArray | IndexedSlices):
+        return f"{type(leaf).__name__} of {leaf.dtype.name}"
+    return "None" if leaf is None else leaf.dtype.name
+
+
+def as_predicate(value: Any, role: str) -> Tensor:
+    predicate = convert_to_tensor(value)
+    spec: TensorSpec = predicate.spec
+    if spec.dtype is not dtypes.bool:
+        raise TypeError(f"{role} must be a bool, but '{predicate.name}' is {spec}")
+    if any(extent not in (1, None) for extent in spec.shape or ()):
+        raise ValueError(f"{role} must be a scalar, but '{predicate.name}' is {spec}")
+    return reshape(predicate, []) if spec.shape else predicate
+
+
+def require_callable(**functions: Any) -> None:
+    for name, function in functions.items():
+        if not callable(function):
+            raise TypeError(f"{name} must be a function, not {function!r}")

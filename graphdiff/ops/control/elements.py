@@ -1,0 +1,112 @@
+"""A list of tensors as a run holds it: an endless row of places, of which those never written count as zeros.
+
+Native code keeps a list as one array, with a leading axis for its capacity, and one more for each level of a list of
+lists. With a capacity of 0 it is blank, and says nothing of its elements' shape. The host takes such arrays too, but
+makes `Elements`, whose shapes may differ.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from codegen import ir
+from graphdiff.graph import DType
+from graphdiff.graph.definition import NeedsHost
+
+
+def is_blank(shape: ir.Shape, dtype: DType) -> bool:
+    return 0 in shape[: dtype.depth]
+
+
+def common_shape(shapes: Iterable[ir.Shape], dtype: DType) -> ir.Shape:
+    """The shape of an array that can stand for any of these tensors or lists. Raises `NeedsHost` if there is none."""
+    filled = [shape for shape in shapes if not is_blank(shape, dtype)]
+    if len({shape[dtype.depth :] for shape in filled}) > 1:
+        raise NeedsHost
+    return tuple(map(max, zip(*filled, strict=True))) if filled else (0,)
+
+
+def widened(x: ir.Value, shape: ir.Shape) -> ir.Value:
+    """A list with more capacity."""
+    if x.size == 0 and x.shape != shape:
+        return ir.full(shape, 0, x.dtype)
+    return ir.pad(x, [0] * x.rank, [new - old for new, old in zip(shape, x.shape, strict=True)])
+
+
+class Elements:
+    """An immutable list. A change costs one element: it takes over the dict, and leaves behind how to undo it."""
+
+    shape = None
+    """No native stage can take it."""
+
+    def __init__(self, rows: dict[int, Any] | None = None, is_ragged: bool = False) -> None:
+        self._rows = rows or {}
+        self._successor: tuple[Elements, dict[int, Any]] | None = None
+        self._dense: Any = None
+        self.is_ragged = is_ragged
+        """Its places differ in shape, perhaps only in those that it leaves at zero."""
+
+    @staticmethod
+    def of(value: Any) -> Elements:
+        return value if isinstance(value, Elements) else Elements({i: value[i, ...] for i in range(len(value))})
+
+    @property
+    def rows(self) -> Mapping[int, Any]:
+        chain, version = [], self
+        while version._successor is not None:
+            chain.append((version, *version._successor))
+            version = version._successor[0]
+        for older, newer, undo in reversed(chain):
+            newer._hand_over(older, undo)
+        return self._rows
+
+    def _hand_over(self, heir: Elements, changes: Mapping[int, Any]) -> None:
+        rows = self._rows
+        self._successor = heir, {index: rows.pop(index, None) for index in changes}
+        rows.update((index, row) for index, row in changes.items() if row is not None)
+        heir._rows, heir._successor = rows, None
+
+    def changed(self, changes: Mapping[int, Any], is_ragged: bool = False) -> Elements:
+        """The list with other elements in some places, which `None` clears."""
+        model = self.any_row()
+        shapes = {row.shape for row in (model, *changes.values()) if row is not None}
+        heir = Elements(is_ragged=is_ragged or self.is_ragged or len(shapes) > 1)
+        self._hand_over(heir, changes)
+        return heir
+
+    def any_row(self) -> Any:
+        return next(reversed(self.rows.values()), None)  # type: ignore[call-overload]
+
+    def dense(self, dtype: DType) -> Any:
+        """The list as native code takes it, or itself if it has no such form."""
+        if self._dense is None and not self.is_ragged:
+            rows = {index: dense(row, dtype.element) for index, row in self.rows.items()}
+            if any(row.shape is None for row in rows.values()):
+                return self
+            try:
+                shape = common_shape((row.shape for row in rows.values()), dtype.element)
+            except NeedsHost:
+                return self
+            self._dense = np.zeros((max(rows) + 1, *shape) if rows else 0, dtype.numpy)
+            for index, row in rows.items():
+                if row.size:
+                    self._dense[(index, *map(slice, row.shape))] = row
+        return self if self._dense is None else self._dense
+
+
+def dense(value: Any, dtype: DType) -> Any:
+    return value.dense(dtype) if isinstance(value, Elements) else value
+
+
+def add(first: Any, second: Any, dtype: DType) -> Any:
+    """The sum of two tensors or lists, in time proportional to the shorter."""
+    if not dtype.depth:
+        return np.asarray(first + second)
+    shorter, longer = sorted(map(Elements.of, (first, second)), key=lambda x: len(x.rows))
+    terms = dict(shorter.rows)
+    rows = longer.rows
+    sums = {index: add(rows[index], x, dtype.element) if index in rows else x for index, x in terms.items()}
+    return longer.changed(sums, shorter.is_ragged)

@@ -1,0 +1,353 @@
+"""Ops on lists, which tapes and TensorArrays are. Each has a native form, and one for the host.
+
+An index is a scalar, for one element, or a vector, for elements that are stacked along a first axis.
+"""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from codegen import ir
+from graphdiff.graph import (
+    Dims,
+    DType,
+    NotDifferentiable,
+    Op,
+    Operation,
+    RegisterGradient,
+    Tensor,
+    TensorSpec,
+    apply_op,
+    are_compatible,
+    dtypes,
+    format_dims,
+    is_known,
+    register_op,
+)
+from graphdiff.graph.definition import OUT_OF_ROOM, NeedsHost
+from graphdiff.ops.broadcasting import shape_model
+from graphdiff.ops.control import elements
+from graphdiff.ops.control.elements import Elements, common_shape, is_blank, widened
+from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.fills import zeros_like
+from graphdiff.ops.lookups import foreseen, put, take
+
+
+class ListOp(Op):
+    """By default, it gives a list of the same type as its first input."""
+
+    stateful = True
+    widens_float16 = False
+
+    def infer(self, first: TensorSpec, *others: TensorSpec) -> TensorSpec:
+        return TensorSpec(first.dtype, None)
+
+    @property
+    def list_type(self) -> DType:
+        return self.op.inputs[0].dtype
+
+
+def _by_index(index: np.ndarray, value: Any) -> dict[int, Any]:
+    if index.ndim == 0:
+        return {int(index): value}
+    return {place: value[row, ...] for row, place in enumerate(index.tolist())}
+
+
+def _as_rows(index: ir.Value, value: ir.Value) -> tuple[ir.Value, ir.Value]:
+    index = ir.cast(index, np.int64)
+    return ir.reshape(index, [index.size]), ir.reshape(value, (index.size, *value.shape[index.rank :]))
+
+
+@register_op("ListEmpty")
+class ListEmpty(ListOp):
+    """A list in which nothing is written."""
+
+    def infer(self) -> TensorSpec:  # type: ignore[override]
+        return TensorSpec(self.dtype, None)
+
+    def lower(self) -> ir.Value:
+        return ir.full([0], 0, self.dtype.numpy)
+
+    def compute(self) -> Elements:
+        return Elements()
+
+
+@register_op("ListRead")
+class ListRead(ListOp):
+    """Elements of a list. An unwritten one is zeros, shaped like a model, or like the others, or as `shape` says."""
+
+    shape_inputs = (2,)
+
+    def infer(self, items: TensorSpec, index: TensorSpec, *model: TensorSpec) -> TensorSpec:  # type: ignore[override]
+        return TensorSpec(items.dtype.element, self.shape)
+
+    def _unwritten_shape(self, index: Any, model: tuple[Any, ...]) -> ir.Shape:
+        if model or self.list_type.depth > 1:
+            return model[0].shape if model else (0,)
+        element = None if self.shape is None else self.shape[len(index.shape) :]
+        if index.shape == (0,):
+            return (0, *(extent or 0 for extent in element or ()))
+        if not is_known(element):
+            raise ValueError(f"nothing is written there, and the element shape {format_dims(element)} is not known")
+        return (*index.shape, *element)  # type: ignore[misc]
+
+    def _require_fit(self, shape: ir.Shape) -> None:
+        if not are_compatible(self.shape, shape):
+            raise ValueError(f"what is read has shape {list(shape)}, not {format_dims(self.shape)}")
+
+    def lower(self, items: ir.Value, index: ir.Value, *model: ir.Value) -> ir.Value:
+        if is_blank(items.shape, self.list_type):
+            return ir.full(self._unwritten_shape(index, model), 0, items.dtype)
+        index, shape = ir.cast(index, np.int64), index.shape + items.shape[1:]
+        self._require_fit(shape)
+        row = items.operand if isinstance(items, ir.Broadcast) else None
+        if self.is_tape and isinstance(row, ir.Constant) and row.shape[0] == 1:
+            return ir.broadcast_to(ir.constant(row.array[0]), shape)
+        rows = take(items, index, 0)
+        if self.is_tape:
+            return rows
+        return ir.select(ir.reshape(index < items.shape[0], index.shape + (1,) * (items.rank - 1)), rows, 0)
+
+    def compute(self, items: Any, index: np.ndarray, *model: Any) -> Any:
+        if not isinstance(items, Elements) and index.size and index.max() < len(items):
+            return np.asarray(items[index, ...], self.list_type.numpy)
+        items = Elements.of(items)
+        rows = [items.rows.get(place) for place in index.ravel().tolist()]
+        if self.list_type.depth > 1:
+            return Elements() if rows[0] is None else rows[0]
+        example = next((row for row in (*rows, None if model else items.any_row()) if row is not None), None)
+        shape = self._unwritten_shape(index, model)[index.ndim :] if example is None else example.shape
+        if any(row is not None and row.shape != shape for row in rows):
+            raise ValueError("elements of different shapes cannot be stacked")
+        result = np.full(
+            (len(rows), *shape), b"" if self.list_type.element is dtypes.string else 0, self.list_type.numpy
+        )
+        for place, row in enumerate(rows):
+            if row is not None:
+                result[place, ...] = row
+        self._require_fit(index.shape + shape)
+        return result.reshape(index.shape + shape)
+
+
+@register_op("ListWrite")
+class ListWrite(ListOp):
+    """The list with new elements in some places. `size` is how many places are in use afterwards."""
+
+    input_names = ("list", "index", "value", "size")
+
+    def _require_rows(self, index: Any, value: Any) -> None:
+        if value.shape[: len(index.shape)] != index.shape:
+            raise ValueError(f"a value of shape {list(value.shape)} has no row for each of {index.size} indices")
+
+    def lower(self, items: ir.Value, index: ir.Value, value: ir.Value, size: ir.Value) -> ir.Value:
+        self._require_rows(index, value)
+        index, rows = _as_rows(index, value)
+        known = foreseen(size)
+        needed = self.capacity if known is None else int(known)
+        shape = common_shape([items.shape, (max(needed, 1), *rows.shape[1:])], self.list_type)
+        if known is None:
+            self.check(index < shape[0], OUT_OF_ROOM)
+        places = foreseen(index)
+        if items.shape[0] == 0 and places is not None and np.array_equal(places, range(min(index.size, shape[0]))):
+            return widened(rows, shape)
+        return ir.scatter(None, widened(items, shape), index, rows)
+
+    def compute(self, items: Any, index: np.ndarray, value: np.ndarray, size: np.ndarray) -> Elements:
+        self._require_rows(index, value)
+        return Elements.of(items).changed(_by_index(index, value))
+
+
+@register_op("ListErase")
+class ListErase(ListOp):
+    """The list with zeros in some places."""
+
+    def lower(self, items: ir.Value, index: ir.Value) -> ir.Value:
+        zeros = ir.full(index.shape + items.shape[1:], 0, items.dtype)
+        return ir.scatter(None, items, *_as_rows(index, zeros))
+
+    def compute(self, items: Any, index: np.ndarray) -> Elements:
+        return Elements.of(items).changed(dict.fromkeys(index.ravel().tolist()))
+
+
+@register_op("ListSpread")
+class ListSpread(ListOp):
+    """A list like a model, with zeros but for a value added in some places. Those that the model lacks are left out."""
+
+    input_names = ("model", "index", "value")
+    shape_inputs = (0,)
+
+    def lower(self, model: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
+        if is_blank(model.shape, self.list_type):
+            return ir.full([0], 0, model.dtype)
+        shape = common_shape([model.shape, (1, *value.shape[index.rank :])], self.list_type)
+        return put(widened(value, index.shape + shape[1:]), shape, ir.cast(index, np.int64), 0)
+
+    def compute(self, model: Any, index: np.ndarray, value: Any) -> Elements:
+        is_dense = not isinstance(model, Elements)
+        places, sums = range(len(model)) if is_dense else model.rows, {}  # type: Any, dict[int, Any]
+        for row, place in enumerate(index.ravel().tolist()):
+            if place in places:
+                term = value[row, ...] if index.ndim else value
+                sums[place] = np.asarray(sums[place] + term) if place in sums else term
+        return Elements(sums, not is_dense and model.is_ragged)
+
+
+@register_op("ListSum")
+class ListSum(ListOp):
+    """The sum of lists, place by place."""
+
+    def lower(self, *terms: ir.Value) -> ir.Value:
+        shape = common_shape((x.shape for x in terms), self.list_type)
+        filled = [widened(x, shape) for x in terms if not is_blank(x.shape, self.list_type)]
+        return functools.reduce(_add, filled) if filled else terms[0]
+
+    def compute(self, *terms: Any) -> Elements:
+        return functools.reduce(lambda total, term: elements.add(total, term, self.list_type), terms)
+
+
+def _add(first: ir.Value, second: ir.Value) -> ir.Value:
+    """Rows that were spread into zeros are added where they belong, which costs only those rows."""
+    for total, term in (first, second), (second, first):
+        if isinstance(term, ir.Scatter) and term.combiner == "add" and isinstance(term.operand, ir.Broadcast):
+            base = foreseen(term.operand.operand)
+            if base is not None and not base.any():
+                return ir.scatter("add", total, *term.operands[1:])
+    return first + second
+
+
+@register_op("ListLengths")
+class ListLengths(ListOp):
+    """The first extent of each of the first `size` elements."""
+
+    input_names = ("list", "size")
+    static_inputs = (1,)
+    reads_only_shapes = True
+
+    def infer(self, items: TensorSpec, size: TensorSpec) -> TensorSpec:  # type: ignore[override]
+        return TensorSpec(dtypes.int64, [None])
+
+    def lower(self, items: ir.Value, size: np.ndarray) -> ir.Value:
+        if items.rank < 2:
+            raise NeedsHost
+        return ir.constant(np.full(int(size), items.shape[1], np.int64))
+
+    def compute(self, items: Any, size: np.ndarray) -> np.ndarray:
+        items = Elements.of(items)
+        rows = [items.rows.get(place, items.any_row()) for place in range(size)]
+        if any(row is None or row.ndim == 0 for row in rows):
+            raise ValueError("only written elements of rank 1 or more can be concatenated")
+        return np.array([len(row) for row in rows], np.int64)
+
+
+@register_op("ListConcat")
+class ListConcat(ListOp):
+    """The first elements of a list, which have these lengths, joined along their first axis."""
+
+    static_inputs = (1,)
+    shape_inputs = (2,)
+
+    def infer(self, items: TensorSpec, lengths: TensorSpec, *model: TensorSpec) -> TensorSpec:  # type: ignore[override]
+        return TensorSpec(items.dtype.element, self.shape)
+
+    def lower(self, items: ir.Value, lengths: np.ndarray, *model: ir.Value) -> ir.Value:
+        if items.rank < 2 or (lengths != items.shape[1]).any():
+            raise NeedsHost
+        rows = widened(ir.slice_axis(items, 0, slice(len(lengths))), (len(lengths), *items.shape[1:]))
+        return ir.reshape(rows, (math.prod(rows.shape[:2]), *rows.shape[2:]))
+
+    def compute(self, items: Any, lengths: np.ndarray, *model: np.ndarray) -> np.ndarray:
+        items = Elements.of(items)
+        example = model[0] if model else items.any_row()
+        rest = [extent or 0 for extent in self.shape or ()][1:] if example is None else example.shape[1:]
+        zeros = functools.partial(np.zeros, dtype=self.list_type.numpy)
+        rows = [items.rows[i] if i in items.rows else zeros((n, *rest)) for i, n in enumerate(lengths.tolist())]
+        return np.concatenate([zeros((0, *rest)), *rows])
+
+
+@register_op("ListSplit")
+class ListSplit(ListOp):
+    """The list of a tensor's pieces along its first axis, which have these lengths."""
+
+    input_names = ("value", "lengths")
+    static_inputs = (1,)
+
+    def infer(self, value: TensorSpec, lengths: TensorSpec) -> TensorSpec:  # type: ignore[override]
+        self.require_kind(lengths, "iu")
+        self.require_rank(lengths, 1)
+        if value.shape == ():
+            raise ValueError("a scalar cannot be split")
+        known, total = lengths.value, None if value.shape is None else value.shape[0]
+        if known is not None and ((known < 0).any() or total not in (None, known.sum())):
+            raise ValueError(f"lengths {known.tolist()} do not divide up shape {format_dims(value.shape)}")
+        return TensorSpec(dtypes.list_of(value.dtype), None)
+
+    def lower(self, value: ir.Value, lengths: np.ndarray) -> ir.Value:
+        if len(set(lengths.tolist())) != 1:
+            raise NeedsHost
+        return ir.reshape(value, (len(lengths), lengths[0], *value.shape[1:]))
+
+    def compute(self, value: np.ndarray, lengths: np.ndarray) -> Elements:
+        return Elements().changed(dict(enumerate(np.split(value, np.cumsum(lengths))[:-1])))
+
+
+def empty_list(dtype: DType) -> Tensor:
+    return apply_op("ListEmpty", dtype=dtype)
+
+
+def zeros_for(x: Tensor) -> Tensor:
+    """The zero gradient for a tensor or a list."""
+    return empty_list(x.dtype) if x.dtype.depth else zeros_like(x)
+
+
+def read(
+    items: Tensor, index: Tensor, shape: Dims, is_tape: bool = False, like: Tensor | None = None, name: Any = None
+) -> Tensor:
+    """`shape` is what is known of the result. In a tape, every place that is read has been written, or else none."""
+    model = [] if like is None or like.dtype.depth else [shape_model(like)]
+    return apply_op("ListRead", [items, index, *model], name, shape=shape, is_tape=is_tape)
+
+
+@RegisterGradient("ListRead")
+def _ListReadGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    items, index, *model = op.inputs
+    return [apply_op("ListSpread", [items, index, grad], is_tape=op.attrs["is_tape"]), None, *[None] * len(model)]
+
+
+@RegisterGradient("ListSpread")
+def _ListSpreadGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    _, index, value = op.inputs
+    return [None, None, read(grad, index, value.spec.shape, op.attrs["is_tape"], value)]
+
+
+@RegisterGradient("ListWrite")
+def _ListWriteGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    items, index, value, _ = op.inputs
+    for_items = apply_op("ListErase", [grad, index]) if needs_gradient(items) else None
+    return [for_items, None, read(grad, index, value.spec.shape, like=value) if needs_gradient(value) else None, None]
+
+
+@RegisterGradient("ListErase")
+def _ListEraseGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    return [apply_op("ListErase", [grad, op.inputs[1]]), None]
+
+
+@RegisterGradient("ListSum")
+def _ListSumGrad(op: Operation, grad: Tensor) -> list[Tensor]:
+    return [grad] * len(op.inputs)
+
+
+@RegisterGradient("ListConcat")
+def _ListConcatGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    return [apply_op("ListSplit", [grad, op.inputs[1]]), *[None] * (len(op.inputs) - 1)]
+
+
+@RegisterGradient("ListSplit")
+def _ListSplitGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
+    value, lengths = op.inputs
+    return [apply_op("ListConcat", [grad, lengths, shape_model(value)], shape=value.spec.shape), None]
+
+
+NotDifferentiable("ListEmpty")
+NotDifferentiable("ListLengths")
