@@ -22,7 +22,7 @@ TRANSPOSITIONS = ["NN", "NT", "TN", "TT"]
 SPINNING_SECONDS = 0.12
 
 
-def best_seconds(run: Callable[[], object], seconds: float) -> float:
+def best_seconds(run: Callable[[], np.ndarray], seconds: float) -> float:
     times: list[float] = []
     end = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < end:
@@ -32,14 +32,16 @@ def best_seconds(run: Callable[[], object], seconds: float) -> float:
     return min(times)
 
 
-def contestants(rows: int, depth: int, columns: int, dtype: str, flips: str) -> list[Callable[[], object]]:
+def contestants(rows: int, depth: int, columns: int, dtype: str, flips: str) -> list[Callable[[], np.ndarray]]:
     """graphdiff's product of two feeds, and NumPy's of the same arrays."""
     random, (flip_left, flip_right) = np.random.default_rng(0), (flip == "T" for flip in flips)
     left = random.random((depth, rows) if flip_left else (rows, depth), np.dtype(dtype))
     right = random.random((columns, depth) if flip_right else (depth, columns), np.dtype(dtype))
     with tf.Graph().as_default():
         feeds = [tf.placeholder(dtype, x.shape) for x in (left, right)]
-        ours = partial(tf.Session().make_callable(tf.matmul(*feeds, flip_left, flip_right), feeds), left, right)
+        ours = partial(
+            tf.Session().make_callable(tf.matmul(feeds[0], feeds[1], flip_left, flip_right), feeds), left, right
+        )
     theirs = partial(np.matmul, left.T if flip_left else left, right.T if flip_right else right)
     return [ours, theirs]
 

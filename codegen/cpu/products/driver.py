@@ -1,4 +1,7 @@
-"""The routine that runs a product's units of work: it calls the copies, the microkernel and the epilogue."""
+"""The routine that runs a product's units of work: it calls the copies, the microkernel and the epilogue.
+
+It reads the method from its table, so that one routine serves them all.
+"""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -17,16 +20,14 @@ from codegen.llvm.builder import I64, U8, Pointer, Register
 
 
 class Course(NamedTuple):
-    """What the driver's text depends on."""
+    """A method, as numbers."""
 
-    dtype: np.dtype
-    batch_rank: int
-    inner: bool
-    panel: int
     left: Packing
     right: Packing
-    direct: bool
-    """Whether totals go straight to memory, with no epilogue."""
+    panel: int
+    """In a right operand that is read in place, how many columns must be there for the microkernel to read any."""
+    has_epilogue: int
+    """If not, totals go straight to memory."""
 
 
 class Layout(NamedTuple):
@@ -48,8 +49,8 @@ class Layout(NamedTuple):
 class _Matrix:
     """An operand or a result in memory. Its arguments are an address, and strides for the batch and two more axes."""
 
-    def __init__(self, arguments: Arguments, course: Course) -> None:
-        self.base, self.batch_strides = arguments.pointer(course.dtype), arguments.integers(course.batch_rank)
+    def __init__(self, arguments: Arguments, dtype: np.dtype, batch_rank: int) -> None:
+        self.base, self.batch_strides = arguments.pointer(dtype), arguments.integers(batch_rank)
         self.line_stride, self.depth_stride = arguments.integers(2)
 
     def at(self, batch: list[Register], line: Register, depth: Register) -> Pointer:
@@ -57,19 +58,18 @@ class _Matrix:
 
 
 @cache
-def driver(host: Host, course: Course) -> Routine:
-    return _Driver(host, course).write()
+def driver(host: Host, dtype: np.dtype, batch_rank: int) -> Routine:
+    return _Driver(host, dtype, batch_rank).write()
 
 
 class _Driver:
-    def __init__(self, host: Host, course: Course) -> None:
-        stage = Stage(host, course.dtype)
-        self.course, self.function, self.chunk, self.scratch = course, stage.function, stage.chunk, stage.scratch
-        self.cut, self.layout, arguments = stage.record(Cut), stage.record(Layout), stage.arguments
-        self.batch_extents = arguments.integers(course.batch_rank - 1)
-        self.left, self.right, self.result = (_Matrix(arguments, course) for _ in range(3))
-        self.multiply = arguments.pointer(U8)
-        self.copy_left, self.copy_right, self.finish = stage.walks(3)
+    def __init__(self, host: Host, dtype: np.dtype, batch_rank: int) -> None:
+        stage = Stage(host, dtype)
+        self.function, self.chunk, self.scratch, arguments = stage.function, stage.chunk, stage.scratch, stage.arguments
+        self.course, self.cut, self.layout = map(stage.record, (Course, Cut, Layout))
+        self.batch_extents = arguments.integers(batch_rank - 1)
+        self.left, self.right, self.result = (_Matrix(arguments, dtype, batch_rank) for _ in range(3))
+        self.multiply, (self.copy_left, self.copy_right, self.finish) = arguments.pointer(U8), stage.walks(3)
 
     def write(self) -> Routine:
         function, cut = self.function, self.cut
@@ -80,77 +80,68 @@ class _Driver:
             self.column = across * cut.column_block
             self.columns = function.minimum(cut.column_block, cut.columns - self.column)
             self._unit(part, down * cut.row_block)
-        return end(function, f"product {self.course.dtype}")
+        return end(function, f"product {self.scratch.dtype}")
 
     def _unit(self, part: Register, first_row: Register) -> None:
-        function, cut, layout = self.function, self.cut, self.layout
+        function, course, cut, layout = self.function, self.course, self.cut, self.layout
         last_row = function.minimum(first_row + cut.row_block, cut.rows)
         start = part * cut.part
         stop = function.minimum(start + cut.part, cut.depth)
         with function.loop(start, stop, cut.depth_block) as inward:
             self.position, self.depth = inward.index, function.minimum(cut.depth_block, stop - inward.index)
             pieces = self._right_block()
-            if self.course.left is Packing.PATCH:
-                self.copy_left(self.batch, first_row, last_row - first_row, self.position, self.depth, *self._patch())
+            with function.if_(course.left == Packing.PATCH):
+                tables = self.scratch + layout.left_row, self.scratch + layout.left_depth
+                ranges = first_row, last_row - first_row, self.position, self.depth
+                self.copy_left(self.batch, *ranges, self.scratch + layout.left, *tables)
             with function.loop(first_row, last_row, cut.strip) as down:
                 row, rows = down.index, function.minimum(cut.strip, last_row - down.index)
-                left = self._left_strip(first_row, row, rows)
-                if self.course.direct:
-                    totals = self.result.at(self.coordinates, row, part) + self.column
-                    stride = self.result.line_stride
-                else:
-                    totals = self.scratch + (layout.totals + (row - first_row) * layout.totals_advance)
-                    stride = layout.totals_row
+                left, kept = self._left_strip(first_row, row, rows), (row - first_row) * layout.totals_advance
+                totals, stride = function.choose(
+                    course.has_epilogue != 0,
+                    lambda: [self.scratch + (layout.totals + kept), layout.totals_row],
+                    lambda: [self.result.at(self.coordinates, row, part) + self.column, self.result.line_stride],
+                )
                 adds = (inward.index != start).cast(I64)
                 for right, skipped, columns in pieces:
                     with function.if_(columns > 0):
                         target = [totals + skipped, stride]
                         function.call(self.multiply, [*left, *right, *target, rows, columns, self.depth, adds])
-                if not self.course.direct:
-                    with function.if_(inward.index + self.depth == stop):
-                        self.finish(self.batch, row, rows, self.column, self.columns, totals, stride)
-
-    def _patch(self) -> list[Pointer]:
-        """Its address, and those of its tables."""
-        layout = self.layout
-        return [
-            self.scratch + layout.left,
-            *((self.scratch + x).view(I64) for x in (layout.left_row, layout.left_depth)),
-        ]
+                with function.if_((course.has_epilogue != 0) & (inward.index + self.depth == stop)):
+                    self.finish(self.batch, row, rows, self.column, self.columns, totals, stride)
 
     def _left_strip(self, first_row: Register, row: Register, rows: Register) -> list[Any]:
         """Its address and strides."""
-        if self.course.left is Packing.PATCH:
-            patch, row_table, depth_table = self._patch()
-            return [patch, row_table + (row - first_row), depth_table, self.function.constant(0)]
-        layout = self.layout
-        strides, packed = [layout.left_row, layout.left_depth, layout.left_panel], self.scratch + layout.left
-        if self.course.left is Packing.NONE:
-            return [self.left.at(self.coordinates, row, self.position), *strides]
-        if self.course.left is Packing.ALONG_DEPTH:
+        function, packing, layout = self.function, self.course.left, self.layout
+        strides, packed = [layout.left_row, layout.left_depth], self.scratch + layout.left
+        with function.if_(packing == Packing.ALONG_DEPTH):
             self.copy_left(self.batch, row, rows, self.position, self.depth, packed, layout.left_row)
-        else:
-            self.copy_left(self.batch, self.position, self.depth, row, rows, packed, *strides[1:])
-        return [packed, *strides]
+        with function.if_(packing == Packing.ALONG_LINES):
+            self.copy_left(
+                self.batch, self.position, self.depth, row, rows, packed, layout.left_depth, layout.left_panel
+            )
+        in_place = self.left.at(self.coordinates, row, self.position)
+        (start,) = function.choose(packing == Packing.NONE, lambda: [in_place], lambda: [packed])
+        tables = (self.scratch + layout.left_row).view(I64) + (row - first_row), self.scratch + layout.left_depth
+        strides = function.choose(packing == Packing.PATCH, lambda: [x.address() for x in tables], lambda: strides)
+        return [start, *strides, layout.left_panel]
 
     def _right_block(self) -> list[tuple[list[Any], Register, Register]]:
-        """For each piece of it: its address and strides, how many columns come before it, and how many it has."""
+        """For what is read in place and what is copied: its address and strides, and its first column and count."""
         function, course, layout = self.function, self.course, self.layout
-        none, panel = function.constant(0), function.constant(course.panel)
         target, strides = self.scratch + layout.right, [layout.right_line, layout.right_panel]
-        depths = self.position, self.depth
-        if course.right is Packing.NONE:
-            source = self.right.at(self.coordinates, self.column, self.position)
-            if course.inner:
-                return [([source, self.right.line_stride, none], none, self.columns)]
-            # A last panel that is not whole is copied, since reading all of it could leave the buffer.
-            spare = self.columns % panel
-            whole = self.columns - spare
-            with function.if_(spare > 0):
-                self.copy_right(self.batch, *depths, self.column + whole, spare, target, *strides)
-            return [([source, self.right.depth_stride, panel], none, whole), ([target, *strides], whole, spare)]
-        if course.right is Packing.ALONG_LINES:
-            self.copy_right(self.batch, *depths, self.column, self.columns, target, *strides)
-        else:
-            self.copy_right(self.batch, self.column, self.columns, *depths, target, layout.right_line)
-        return [([target, *strides], none, self.columns)]
+        # A last panel that is not whole is copied, since reading all of it could leave the buffer.
+        copied = function.select(course.right == Packing.NONE, self.columns % course.panel, self.columns)
+        in_place = self.columns - copied
+        depths, columns = (self.position, self.depth), (self.column + in_place, copied)
+        with function.if_(course.right == Packing.ALONG_DEPTH):
+            self.copy_right(self.batch, *columns, *depths, target, layout.right_line)
+        with function.else_(), function.if_(copied > 0):
+            self.copy_right(self.batch, *depths, *columns, target, *strides)
+        # One of these strides is 1, and the microkernel needs the other.
+        stride = self.right.line_stride * self.right.depth_stride
+        source = self.right.at(self.coordinates, self.column, self.position)
+        return [
+            ([source, stride, course.panel], function.constant(0), in_place),
+            ([target, *strides], in_place, copied),
+        ]

@@ -43,9 +43,9 @@ def emit_method(method: Method, host: Host, cores: int) -> list[Task]:
     stored_columns = cut.columns if method.inner else round_up(cut.columns, method.panel(host))
     if cut.parts == 1:
         store = product.plain_store if stored_columns == cut.columns else None
-        result = (
-            None if store is None else [Address(store.buffer, store.position.offset), *store.position.strides[:-1], 0]
-        )
+        if store is None:
+            return [_multiply(method, cut, None, host)]
+        result: list[Argument] = [Address(store.buffer, store.position.offset), *store.position.strides[:-1], 0]
         return [_multiply(method, cut, result, host)]
 
     part_size = math.prod(product.batch) * cut.rows * stored_columns
@@ -61,15 +61,22 @@ def _multiply(method: Method, cut: Cut, result: Sequence[Argument] | None, host:
     batch = product.batch
     layout, scratch_size = _lay_out(method, cut, host, keeps_totals=result is None)
 
-    arguments: list[Argument] = [*cut, *layout, *batch[1:], *_matrix(product.left), *_matrix(product.right)]
+    course = Course(method.left, method.right, 1 if method.inner else method.panel(host), int(result is None))
+    arguments: list[Argument] = [
+        *map(int, course),
+        *cut,
+        *layout,
+        *batch[1:],
+        *_matrix(product.left),
+        *_matrix(product.right),
+    ]
     arguments += result or [0] * (len(batch) + 3)
     microkernel = inner_products if method.inner else outer_products
     arguments.append(microkernel(host, dtype, method.block, method.left is Packing.PATCH))
     walks = [_copy_left(method, host), _copy_right(method, cut, host), None if result else epilogue(product, host)]
 
-    course = Course(dtype, len(batch), method.inner, method.panel(host), method.left, method.right, result is not None)
     chunks = ceil_div(cut.units, cut.units_in_chunk)
-    return stage_task(driver(host, course), arguments, walks, chunks, scratch_size * dtype.itemsize)
+    return stage_task(driver(host, dtype, len(batch)), arguments, walks, chunks, scratch_size * dtype.itemsize)
 
 
 def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[Layout, int]:
@@ -115,7 +122,7 @@ def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[
 def _copy_left(method: Method, host: Host) -> Walk | None:
     left = method.product.left
     if method.patch:
-        return copy_patch(method.patch, host, lists_depth=True)
+        return copy_patch(method.patch, host)
     if method.left is Packing.ALONG_LINES:
         width = method.block.height if len(left.lines) == 1 else run_width(left, left.lines[-1], host)
         return copy_along_lines(left, width, host)

@@ -1,16 +1,18 @@
 """Chooses how to multiply: which operand is on the left, which way vectors run, and what is packed."""
 
 from collections.abc import Iterator
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import MOST_POINTERS, Block, tallest_block
-from codegen.cpu.products.packing import NEAR_STRIDE, is_contiguous, is_transposed
+from codegen.cpu.products.packing import is_contiguous, is_transposed
 from codegen.cpu.products.patches import Patch, find_patch
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.routines import ceil_div
 
+NEAR_STRIDE = 512
+"""In bytes. Lines that are further apart crowd a few sets of the cache."""
 FEW_ROWS = 4
 """Up to here a block has exactly the product's rows. Beyond, their number seldom changes any routine."""
 MOST_ROWS_UNPACKED = 16
@@ -19,7 +21,7 @@ MOST_DEPTH_UNPACKED = 32
 """So few lines of the left operand stay in the cache, however far apart they are."""
 
 
-class Packing(Enum):
+class Packing(IntEnum):
     NONE = auto()
     ALONG_DEPTH = auto()
     ALONG_LINES = auto()

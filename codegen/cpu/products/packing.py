@@ -27,10 +27,8 @@ from codegen.ir import Shape
 from codegen.kernels import Access
 from codegen.llvm.builder import I64, U64, Pointer, PointerTo, Register
 
-NEAR_STRIDE = 512
-"""In bytes. Lines that are further apart crowd a few sets of the cache, and are no stream that a processor foresees."""
 LINES_AHEAD = 8
-"""How far ahead a copy asks for such lines."""
+"""How far ahead a copy asks for lines. A processor does not foresee those that are far apart."""
 COPY_VECTORS = 2
 """How many vectors a copy of long runs moves at a time."""
 
@@ -41,16 +39,14 @@ class Source(NamedTuple):
     ranks: Ranks
     contiguous: bool
     transposes: bool
-    far_lines: bool
     moving_bounds: tuple[bool, ...]
     """For each bound, whether it changes along the last axis."""
 
     @staticmethod
     def of(access: Access, ranks: Ranks, width: int, lanes: int) -> "Source":
-        line_bytes = abs(access.position.strides[-1 - ranks.elements]) * access.buffer.dtype.itemsize
         moving_bounds = tuple(bound.position.strides[-1] != 0 for bound in access.bounds)
         transposes = width % lanes == 0 and is_transposed(access, ranks.elements)
-        return Source(ranks, is_contiguous(access), transposes, line_bytes > NEAR_STRIDE, moving_bounds)
+        return Source(ranks, is_contiguous(access), transposes, moving_bounds)
 
 
 def is_contiguous(access: Access) -> bool:
@@ -122,7 +118,7 @@ def _copy_block(host: Host, dtype: np.dtype, source: Source, width: int, in_pane
                 run.bounds.append((place, position.stride if moves else function.constant(0), limit))
             if source.contiguous:
                 with function.if_(reduce(and_, map(within, places, whole_limits), start <= last_start)):
-                    run.copy_whole(lanes, LINES_AHEAD * cursor.line_stride if source.far_lines else None)
+                    run.copy_whole(lanes, LINES_AHEAD * cursor.line_stride)
                 with function.else_():
                     run.copy_masked(lanes)
             else:
@@ -188,10 +184,9 @@ class _Run:
         self.bounds: list[tuple[Register, Register, Register]] = []
         """Each one's position at the start of the run, its stride and its limit."""
 
-    def copy_whole(self, lanes: int, ahead: Register | None) -> None:
+    def copy_whole(self, lanes: int, ahead: Register) -> None:
         for position, offsets in self._pieces(lanes):
-            if ahead is not None:
-                prefetch(self.source + position + ahead, nearest=False)
+            prefetch(self.source + position + ahead, nearest=False)
             for offset, target in offsets:
                 target.store((self.source + position + offset).load(lanes))
 

@@ -119,17 +119,17 @@ def table_room(count: int, dtype: np.dtype) -> int:
     return round_up(I64.itemsize * count + CACHE_LINE, CACHE_LINE) // dtype.itemsize
 
 
-def copy_patch(patch: Patch, host: Host, *, lists_depth: bool) -> Walk:
-    """Takes the walk's parameters, the target, a table for each line's offset in it, and perhaps one for depth."""
+def copy_patch(patch: Patch, host: Host) -> Walk:
+    """Takes the walk's parameters, the target, and tables for the offsets in it of lines and of depths, or 0."""
     groups = patch.lines, patch.depth
     arguments = [patch.image.depth[0], *(word for steps in groups for word in (*steps.extents[1:], *steps.strides))]
-    routine = _routine(host, patch.image.dtype, len(patch.lines.extents), len(patch.depth.extents), lists_depth)
+    routine = _routine(host, patch.image.dtype, len(patch.lines.extents), len(patch.depth.extents))
     return Walk(routine, with_walks(arguments, [copy_along_depth(patch.image, host)]))
 
 
 @cache
-def _routine(host: Host, dtype: np.dtype, line_rank: int, depth_rank: int, lists_depth: bool) -> Routine:
-    function = begin(host, [*WALK_PARAMETERS, PointerTo(dtype), *[PointerTo(I64)] * (1 + lists_depth)])
+def _routine(host: Host, dtype: np.dtype, line_rank: int, depth_rank: int) -> Routine:
+    function = begin(host, [*WALK_PARAMETERS, PointerTo(dtype), PointerTo(I64), PointerTo(I64)])
     table, batch, first_line, lines, first_depth, depth, target, *tables = function.parameters
     arguments = Arguments(table)
     length, start, stop = arguments.integer(), function.constant(0), function.constant(1)
@@ -137,7 +137,7 @@ def _routine(host: Host, dtype: np.dtype, line_rank: int, depth_rank: int, lists
         extents, strides = arguments.integers(rank - 1), arguments.integers(rank)
         lowest, highest = (dot(unravel(index, extents), strides, first.like(0)) for index in (first, first + count - 1))
         start, stop = start + lowest, stop + highest
-        if number < len(tables):
+        with function.if_(tables[number].address() != 0):
             _list_offsets(tables[number], extents, strides, first, count, lowest)
     copy = WalkCall(arguments, table)
     # The end of one line of the image, then whole lines, then the start of one more.

@@ -16,7 +16,7 @@ from codegen.cpu.products.winograd.stacks import Loading, Stack, load_tiles, mul
 from codegen.cpu.products.winograd.tilings import Tiling
 from codegen.cpu.products.winograd.transforms import Grid, transform, transposed
 from codegen.cpu.routines import ceil_div, dot
-from codegen.cpu.task import Address, Routine, Task
+from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.kernels import Buffer
 from codegen.llvm.builder import U8
 
@@ -67,7 +67,7 @@ def _transform_filter(tiling: Tiling, sizes: _Sizes, weights: Stack, transformed
     spread = transform(host, dtype, along_axes, copied.grid(tiling.taps), weights.grid(tiling.points))
     walks = [copy_along_lines(tiling.product.right, sizes.panel, host), spread]
     chunks = ceil_div(sizes.columns, sizes.panel) * ceil_div(sizes.channels, CHANNELS_AT_A_TIME)
-    arguments = [*sizes, *weights, *copied, taps, Address(transformed)]
+    arguments: list[Argument] = [*sizes, *weights, *copied, taps, Address(transformed)]
     return stage_task(_filter_routine(host, dtype), arguments, walks, chunks, taps * copied.point * dtype.itemsize)
 
 
@@ -103,7 +103,16 @@ def _convolve(tiling: Tiling, sizes: _Sizes, weights: Stack, transformed: Buffer
     )
 
     places = *tiling.image.lines.extents[1:], *tiling.places, *row_major_strides(tiling.places, 1)
-    arguments = [*sizes, *weights, *inputs, *sums, *totals, *loading, Address(transformed), multiplier(tiling, host)]
+    arguments: list[Argument] = [
+        *sizes,
+        *weights,
+        *inputs,
+        *sums,
+        *totals,
+        *loading,
+        Address(transformed),
+        multiplier(tiling, host),
+    ]
     routine = _convolving_routine(host, dtype, len(tiling.places), len(points), outputs)
     walks = [*load, gather, inspect, epilogue(tiling.product, host)]
     chunks = ceil_div(sizes.tiles, sizes.strip) * sizes.column_blocks

@@ -17,7 +17,7 @@ from codegen.cpu.products.winograd.stacks import Loading, Stack, load_tiles, mul
 from codegen.cpu.products.winograd.tilings import Tiling
 from codegen.cpu.products.winograd.transforms import transform, transposed
 from codegen.cpu.routines import ceil_div
-from codegen.cpu.task import Address, Routine, Task
+from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.kernels import Buffer
 from codegen.llvm.builder import I64, U8
 
@@ -79,7 +79,7 @@ def _sum_products(tiling: Tiling, gradients: Patch, sizes: _Sizes, sums: Stack, 
     right_loading, load_right, right_end = plan_loading(
         gradients, outputs, STRIP, right.end(points), right.grid(points), host
     )
-    arguments = [
+    arguments: list[Argument] = [
         *sizes,
         *sums,
         *left,
@@ -126,7 +126,7 @@ def _transform_back(tiling: Tiling, sizes: _Sizes, sums: Stack, partial: Buffer,
     gather = transform(
         host, dtype, [transposed(x.taps) for x in tiling.matrices], added.grid(points), totals.grid(taps)
     )
-    arguments = [*sizes, *sums, *added, *totals, math.prod(taps), Address(partial)]
+    arguments: list[Argument] = [*sizes, *sums, *added, *totals, math.prod(taps), Address(partial)]
     walks, chunks = [gather, inspect, epilogue(tiling.product, host)], ceil_div(sizes.channels, CHANNELS_AT_A_TIME)
     return stage_task(_finishing_routine(host, dtype), arguments, walks, chunks, totals.end(taps) * dtype.itemsize)
 

@@ -55,7 +55,7 @@ def plan_loading(
     spread = transform(host, dtype, along_axes, Grid(None, patch.depth.strides[:-1]), target)
     return (
         loading,
-        [copy_patch(patch, host, lists_depth=False), spread],
+        [copy_patch(patch, host), spread],
         loading.patch + patch.room(strip, loading.depth, host),
     )
 
@@ -75,5 +75,5 @@ def load_tiles(
     """Writes the calls that copy and transform some channels of some tiles. Each pair is a start and a count."""
     copy, spread = walks
     patch, offsets = scratch + loading.patch, (scratch + loading.offsets).view(I64)
-    copy(0, *tiles, 0, loading.depth, patch, offsets)
+    copy(0, *tiles, 0, loading.depth, patch, offsets, 0)
     spread(patch + channels[0], target, tiles[1], channels[1], offsets)

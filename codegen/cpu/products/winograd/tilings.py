@@ -94,7 +94,7 @@ def _tilings(
         if max(points) > MOST_POINTS or math.prod(points) > MOST_POINTS_IN_A_TILE:
             continue
         image = _tiled(windows, outputs, points)
-        patch = gradients and _tiled_gradients(gradients, places, rank, outputs)
+        patch = _tiled_gradients(gradients, places, rank, outputs) if gradients else None
         if image and (patch or not gradients):
             for width in 2, 3, 4, 1:
                 yield Tiling(product, places, tuple(taps), outputs, image, patch, tallest_block(host, width))
@@ -112,7 +112,7 @@ def _with_channels_apart(windows: Operand) -> Operand:
 
 def _tiled_gradients(gradients: Operand, places: Shape, rank: int, outputs: int) -> Patch | None:
     """As windows with one tap, over the same places as the image's."""
-    first, axes, factors = len(gradients.batch), [], {}
+    first, axes, factors = len(gradients.batch), list[int](), {}
     axis, done = first + len(gradients.depth), 1
     for number, extent in reversed(list(enumerate(places, first))):
         if gradients.depth[axis - first - 1] % (done * extent):

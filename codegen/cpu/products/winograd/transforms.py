@@ -52,7 +52,10 @@ def _with_roots(roots: Sequence[Fraction]) -> tuple[Fraction, ...]:
     """A polynomial's coefficients, from the constant up."""
     coefficients = [Fraction(1)]
     for root in roots:
-        coefficients = [lower - root * own for lower, own in zip([0, *coefficients], [*coefficients, 0], strict=True)]
+        coefficients = [
+            lower - root * own
+            for lower, own in zip([Fraction(0), *coefficients], [*coefficients, Fraction(0)], strict=True)
+        ]
     return tuple(coefficients)
 
 
