@@ -134,6 +134,22 @@ def test_terms_are_added_apart_if_that_is_asked():
     assert len(steps) > len({step.target for step in steps}) == DEPTH - 1
 
 
+def peak_features(region):
+    last = {tile: time for time, step in enumerate(region.steps) for tile in step.reads}
+    alive, peak = set(), 0
+    for time, step in enumerate(region.steps):
+        alive = {tile for tile in alive if last[tile] >= time}.union(step.writes)
+        peak = max(peak, sum(tile.width for tile in alive))
+    return peak
+
+
+@pytest.mark.parametrize(("merge", "tiles"), [(True, 7), (False, 6)])
+def test_each_layer_keeps_few_tiles_alive(merge, tiles):
+    plans = (checked(lowered(physics.constant_batch, depth=depth), Tuning(merge_row_sums=merge)) for depth in (5, 8))
+    shallow, deep = (peak_features(*regions(plan)) for plan in plans)
+    assert deep - shallow <= 3 * tiles * WIDTH
+
+
 def test_like_layers_have_equal_bodies():
     def bodies(depth):
         (region,) = regions(schedule(lowered(physics.constant_batch, depth=depth), Tuning()))

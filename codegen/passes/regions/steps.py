@@ -6,6 +6,7 @@ still in registers. Work that cannot do so *floats*, until something needs it.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
@@ -42,13 +43,13 @@ def _steps_in(order: Sequence[Node], tuning: Tuning) -> tuple[list[Step], int]:
     totals: dict[Node, list[Term]] = defaultdict(list)
     for node in order:
         if isinstance(node, Term):
-            totals[node.total].append(node)
+            totals[node.total].append(replace(node))  # Its inputs may be changed, for these steps alone.
         else:
             former.add(node)
     for terms in totals.values():
         former.add_terms(terms, tuning.merge_row_sums)
     tiles = LiveTiles(former.steps, former.home)
-    tiles.repeat_cheap_points(order, most_points)
+    tiles.repeat_cheap_points(order, most_points, even_stored=not tuning.merge_row_sums)
     return former.steps, tiles.peak_bytes()
 
 
@@ -119,8 +120,7 @@ class _Former:
         return _Cone(points, max(earliest, latest_in_register), latest_in_register >= earliest)
 
     def has_room(self, step: Step, cone: _Cone) -> bool:
-        alike = step.width == cone.points[0].size and not isinstance(step.head, TileFold)
-        return alike and step.size + len(cone.points) <= self.most_points
+        return step.has_room(cone.points[0].size, len(cone.points), self.most_points)
 
     def open(self, width: int, head: TileProduct | TileFold | None = None) -> Step:
         self.steps.append(Step(width, len(self.steps), head))

@@ -79,6 +79,9 @@ class Step:
     def size(self) -> int:
         return len(self.points) + len(self.repeats)
 
+    def has_room(self, width: int, points: int, most_points: int) -> bool:
+        return self.width == width and not isinstance(self.head, TileFold) and self.size + points <= most_points
+
 
 def start_and_stride(x: Read) -> tuple[int, int]:
     return x.layout.offsets[0], x.layout.axes[0].strides[0] if x.layout.axes else 1
