@@ -18,7 +18,7 @@ _STEPS = {4: (1e-2, 1e-3, 1e-4), 8: (1e-4, 1e-6, 1e-8)}
 """By the size of a real number. Any one may agree: a long step can cross a kink, and a short one drowns in rounding."""
 _TOLERANCES = {4: 5e-3, 8: 1e-6}
 
-Evaluate = Callable[[Any, Mapping[Tensor, np.ndarray]], Any]
+Evaluate = Callable[[Any, dict[Tensor, np.ndarray]], Any]
 
 
 def check_gradients(

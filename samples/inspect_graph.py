@@ -13,7 +13,8 @@ import graphdiff as tf
 
 def layer(inputs: tf.Tensor, width: int, name: str) -> tf.Tensor:
     with tf.variable_scope(name):
-        return inputs @ tf.get_variable("w", [inputs.shape[1], width]) + tf.get_variable("b", [width])
+        weights, biases = tf.get_variable("w", [inputs.shape[1], width]), tf.get_variable("b", [width])
+        return inputs @ weights + biases
 
 
 def main() -> None:
@@ -69,9 +70,7 @@ def main() -> None:
         point = tf.constant([[1.0]])
         (value,) = tf.import_graph_def(folder / "model.pb", {"x:0": point}, ["u:0"])
         value, slope = session.run([value, tf.gradients(value, point)[0]])
-        print(
-            f"u(1) = {value.item():.3f} and u'(1) = {slope.item():.3f}; sin and cos give {np.sin(1):.3f} and {np.cos(1):.3f}"
-        )
+        print(f"u(1) = {value.item():.3f} (exact {np.sin(1):.3f}), u'(1) = {slope.item():.3f} (exact {np.cos(1):.3f})")
     print(f"\nWrote {', '.join(sorted(path.name for path in folder.iterdir()))} in {folder}")
 
 

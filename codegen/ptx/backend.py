@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -92,7 +92,7 @@ class GpuBackend:
 
         def piece(span: slice) -> Callable[[], object]:
             replay = self.device.record(executable.levels[span])
-            return lambda: (replay.run(), executable)  # A replay does not keep its memory alive.
+            return partial(lambda owner: replay.run(), executable)  # A replay does not keep its memory alive.
 
         return plan.schedule, [Piece((kernel,), piece(span)) for kernel, span in spans.items()]
 

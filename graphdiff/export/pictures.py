@@ -79,7 +79,7 @@ def _legend(orders: list[int]) -> list[str]:
 
 def _nodes(boxes: Boxes) -> Iterator[str]:
     """Sorted by scope, so that each cluster opens once. A scope that holds only another scope shares its cluster."""
-    contents: dict[Scope, set[Box | str]] = defaultdict(set)
+    contents: dict[Scope, set[object]] = defaultdict(set)
     for box in boxes:
         for level, inner in enumerate((*box.scope, box)):
             contents[box.scope[:level]].add(inner)

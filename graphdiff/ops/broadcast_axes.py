@@ -24,11 +24,11 @@ class BroadcastGradientArgs(Op):
         return [ir.constant(axes, first.dtype) for axes in _stretched_axes(first, second)]
 
 
-def _stretched_axes(*shapes: np.ndarray) -> list[np.ndarray]:
-    if np.array_equal(*shapes):
+def _stretched_axes(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+    if np.array_equal(first, second):
         return [np.arange(0)] * 2
-    rank = max(map(len, shapes))
-    return [np.flatnonzero(np.r_[np.ones(rank - len(shape)), shape] == 1) for shape in shapes]
+    rank = max(len(first), len(second))
+    return [np.flatnonzero(np.r_[np.ones(rank - len(shape)), shape] == 1) for shape in (first, second)]
 
 
 NotDifferentiable("BroadcastGradientArgs")

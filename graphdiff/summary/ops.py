@@ -117,8 +117,8 @@ def parse_summary(serialised: bytes) -> Any:
 
 def _summary(op_type: str, name: str, value: Any, collections: Any, family: str | None, **attrs: Any) -> Tensor:
     """The tag is the op's unique name. A family starts it too, so that TensorBoard groups by it."""
-    name, family = (text and re.sub(r"[^-/\w.]", "_", text).lstrip("/") for text in (name, family))
-    with name_scope(f"{family}/{name}" if family else name, op_type, [value]) as scope:
+    name, family = (re.sub(r"[^-/\w.]", "_", text or "").lstrip("/") for text in (name, family))
+    with name_scope(f"{family}/{name}" if family else name or None, op_type, [value]) as scope:
         tag = constant(f"{family}/{scope[:-1]}" if family else scope[:-1], name="tags")
         summary = apply_op(op_type, [tag, value], scope, **attrs)
     summary.graph.add_to_collections([GraphKeys.SUMMARIES] if collections is None else collections, summary)

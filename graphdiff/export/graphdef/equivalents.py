@@ -50,7 +50,7 @@ def _einsum_onto_a_diagonal(*operands: Tensor, equation: str, N: int) -> Tensor 
 
 def _resize(op_type: str) -> Callable[..., Tensor]:
     """TensorFlow's gives float32, whatever it is given."""
-    defaults = {"half_pixel_centers": False}
+    defaults: dict[str, Any] = {"half_pixel_centers": False}
     return lambda images, size, **attrs: apply_op(op_type, [casts.cast(images, "float32"), size], **defaults | attrs)
 
 

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from graphdiff.formats.tensors import dtype_number, read_dtype, read_shape, read_tensor, write_shape, write_tensor
@@ -73,7 +73,7 @@ class Signature(NamedTuple):
         found: list[DType] = []
         for argument in self.outputs:
             count, _, name = argument.rpartition("*")
-            value = attrs[name] if name in self.attrs else as_dtype(name)
+            value: Any = attrs[name] if name in self.attrs else as_dtype(name)
             found += value if self._is_list(name) else [value] * attrs.get(count, 1)
         return found
 
@@ -83,7 +83,7 @@ class Signature(NamedTuple):
 
 @cache
 def signatures() -> dict[str, Signature]:
-    table = json.loads(files(__package__).joinpath("signatures.json").read_text())
+    table = json.loads(Path(__file__).with_name("signatures.json").read_text())
     return {op_type: Signature(*parts) for op_type, parts in table.items()}
 
 

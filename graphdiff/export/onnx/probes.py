@@ -113,5 +113,7 @@ def _fixed_attributes(value: ir.Value) -> Hashable:
 def _outline(program: ir.Program, order: list[ir.Value]) -> tuple[Hashable, ...]:
     """All that must not depend on the sizes."""
     numbers = {value: number for number, value in enumerate(order)}
-    lines = [(type(x), x.dtype, x.rank, _fixed_attributes(x), *map(numbers.get, x.operands)) for x in order]
+    lines: list[Hashable] = [
+        (type(x), x.dtype, x.rank, _fixed_attributes(x), *map(numbers.get, x.operands)) for x in order
+    ]
     return (*lines, *map(numbers.get, program.results))
