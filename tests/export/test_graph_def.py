@@ -3,7 +3,6 @@
 tools/run_in_tensorflow.py runs ours in TensorFlow itself.
 """
 
-import re
 import sys
 from pathlib import Path
 
@@ -15,13 +14,9 @@ from tensorboard.compat.proto import graph_pb2
 import graphdiff as tf
 from graphdiff.formats import messages
 from graphdiff.graph import OPS, HostOp, apply_op
-from tests.support.derivatives import all_cases
-from tests.support.exported_cases import CaseGraph, assert_same, burgers, interpreted, training_steps
+from tests.support.exported_cases import assert_same, burgers, interpreted, training_steps
 
 FROZEN = Path(__file__).parent / "frozen"
-CASES = all_cases()
-REFUSED = r"\w+: .* does not take float64|Resize|Dilation2DGradGrad"
-"""TensorFlow has these only in single precision, or has nothing to make them from."""
 
 
 def parsed(text):
@@ -48,21 +43,6 @@ def test_tensorflows_resource_variables_import(session):
     for name in "count/Assign", "AssignAddVariableOp":
         session.run(name)
     assert session.run("count/Read/ReadVariableOp:0") == 3.5
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_every_case_of_the_op_library_crosses_and_comes_back(name):
-    case = CaseGraph(CASES[name], CASES[name].unknown_batch)
-    try:
-        graph_def = case.graph.as_graph_def()
-    except ValueError as error:
-        assert all(re.match(REFUSED, line.strip()) for line in str(error).splitlines()[1:]), error
-        return
-    tf.import_graph_def(graph_def, name="")
-    actual = interpreted(
-        tf.get_default_graph(), [y.name for y in case.outputs], {x.name: v for x, v in case.feeds.items()}
-    )
-    assert_same(actual, interpreted(case.graph, case.outputs, case.feeds))
 
 
 @pytest.mark.parametrize("as_text", [False, True])

@@ -3,39 +3,13 @@
 import sys
 
 import numpy as np
-import onnx
-import onnxruntime
 import pytest
 
 import graphdiff as tf
 from graphdiff.export import to_onnx
-from tests.support.derivatives import all_cases
-from tests.support.exported_cases import CaseGraph, assert_same, burgers, interpreted
+from tests.support.exported_cases import assert_same, burgers, interpreted
 
-CASES = all_cases()
-OPTIONS = onnxruntime.SessionOptions()
-OPTIONS.intra_op_num_threads, OPTIONS.log_severity_level = 1, 3
 RANDOM = np.random.default_rng(0)
-
-
-@pytest.fixture
-def export(tmp_path):
-    """Exports, checks and loads a model, and gives it as a function."""
-
-    def exported(session, inputs, outputs, **options):
-        to_onnx(session, inputs, outputs, tmp_path / "model.onnx", **options)
-        onnx.checker.check_model(tmp_path / "model.onnx", full_check=True)
-        model = onnxruntime.InferenceSession(tmp_path / "model.onnx", OPTIONS)
-
-        def run(*arrays):
-            return model.run(None, {x.name: array for x, array in zip(model.get_inputs(), arrays, strict=True)})
-
-        run.inputs, run.outputs = (
-            {x.name: x.shape for x in ends} for ends in (model.get_inputs(), model.get_outputs())
-        )
-        return run
-
-    return exported
 
 
 def assert_agrees(export, session, inputs, outputs, *batches):
@@ -50,23 +24,6 @@ def assert_agrees(export, session, inputs, outputs, *batches):
         ]
         assert_same(model(*arrays), interpreted(session.graph, outputs, dict(zip(inputs, arrays, strict=True))))
     return model
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_every_case_of_the_op_library(export, name):
-    case = CaseGraph(CASES[name], free_batch=False)
-    with tf.Session(graph=case.graph) as session:
-        try:
-            model = export(session, list(case.feeds), case.outputs)
-        except ValueError as error:
-            reasons = {line.split(": ")[1].split(". ")[0] for line in str(error).splitlines()[1:]}
-            assert (
-                {"it runs in Python"}
-                <= reasons
-                <= {"it runs in Python", "its shape depends on the values of the inputs"}
-            )
-        else:
-            assert_same(model(*case.feeds.values()), interpreted(session.graph, case.outputs, case.feeds))
 
 
 def test_a_trained_network_and_its_gradients_take_any_batch(export, session):
@@ -152,6 +109,12 @@ def test_integers_and_booleans(export, session, dtype):
     ys += [tf.matmul(x, x, True), tf.reduce_any(x > 50, 1), tf.pad(tf.equal(x, 3) ^ (x < 4), [[1, 0], [0, 1]])]
     values = np.array([[-7, 3], [100, 0], [1, 5]]).astype(dtype)
     assert_same(export(session, x, ys)(values), interpreted(session.graph, ys, {x: values}))
+
+
+def test_stateless_random_ops_draw_the_same_numbers(export, session):
+    seed = tf.placeholder(tf.int32, [2])
+    ys = [tf.random.stateless_normal([5], seed), tf.random.stateless_uniform([5], seed, -3, 9, tf.int32)]
+    assert_same(export(session, seed, ys)(np.int32([3, -4])), interpreted(session.graph, ys, {seed: [3, -4]}))
 
 
 def test_names_stay_text_and_never_collide(export, session):

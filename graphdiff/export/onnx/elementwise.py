@@ -45,7 +45,7 @@ def apply_function(writer: Writer, function: str, operands: Sequence[Term]) -> T
         return apply_formula(writer, _FORMULAS[function], operands)
     conditions = int(function == "select")
     args = [*operands[:conditions], *(writer.cast(x, working_dtype(dtype)) for x in operands[conditions:])]
-    if dtype == np.uint64 and function in ("select", "neg"):
+    if dtype == np.uint64 and function in ("select", "neg", "add", "sub", "mul", "eq"):  # Signs make no difference.
         args[conditions:] = [writer.cast(x, np.int64) for x in args[conditions:]]
     if function in ("div", "rem") and dtype.kind != "f":
         args[1] = apply_formula(writer, lambda y: ir.select(ir.equal(y, 0), 1, y), args[1:])  # Zero would trap.
@@ -152,6 +152,18 @@ def _shift_right(x: ir.Value, distance: ir.Value) -> ir.Value:
     return ir.select(x < 0, ~_shifted(ir.shift_right, ~x, distance), _shifted(ir.shift_right, x, distance))
 
 
+def _philox(key: ir.Value, counter: ir.Value) -> ir.Value:
+    def halves(x: ir.Value) -> tuple[ir.Value, ir.Value]:
+        return x & 0xFFFFFFFF, ir.shift_right(x, 32)
+
+    (k0, k1), (c0, c1), c2, c3 = halves(key), halves(counter), counter & 0, counter & 0
+    for _ in range(10):
+        (first_low, first_high), (second_low, second_high) = halves(c0 * 0xD2511F53), halves(c2 * 0xCD9E8D57)
+        c0, c1, c2, c3 = second_high ^ c1 ^ k0, second_low, first_high ^ c3 ^ k1, first_low
+        k0, k1 = (k0 + 0x9E3779B9) & 0xFFFFFFFF, (k1 + 0xBB67AE85) & 0xFFFFFFFF
+    return c0 | ir.shift_left(c1, 32)
+
+
 _FORMULAS: dict[str, Callable[..., ir.Value]] = {
     "ne": lambda x, y: ~ir.equal(x, y),
     # onnxruntime's own is 0 from -18 down, which a logarithm turns into infinity.
@@ -162,4 +174,5 @@ _FORMULAS: dict[str, Callable[..., ir.Value]] = {
     "erfc": _erfc,
     "shl": lambda x, distance: _shifted(ir.shift_left, x, distance),
     "shr": _shift_right,
+    "random_bits": _philox,
 }
