@@ -45,7 +45,7 @@ def swap_groups(access: Access, batch_rank: int, first_rank: int) -> Access:
 def simplify_groups(groups: Sequence[Shape], accesses: Sequence[Access]) -> tuple[list[Shape], list[Access]]:
     """Give each empty group an axis, and after the batch join neighbours that all these accesses walk as one."""
     numbers = iter(range(sum(map(len, groups))))
-    axes = [axis for group in groups for axis in [next(numbers) for _ in group] or [None]]
+    axes = [axis for group in groups for axis in ([next(numbers) for _ in group] if group else (None,))]
     accesses = [pick_axes(access, axes) for access in accesses]
     joined = [groups[0] or (1,)]
     for group in groups[1:]:

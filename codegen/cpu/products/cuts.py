@@ -5,7 +5,7 @@ from itertools import product as combinations
 from typing import NamedTuple
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.methods import FEW_ROWS, Method, Packing
+from codegen.cpu.products.methods import Method, Packing, most_depth
 from codegen.cpu.products.product import Operand
 from codegen.cpu.products.routines import round_up
 from codegen.cpu.routines import ceil_div
@@ -48,7 +48,8 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     cycles = batches * (depth + 16) * max(rows, 4) * max(columns, 4) // (2 * lanes)
     worthwhile = max(1, cycles // CHUNK_CYCLES)
 
-    depth_block, column_block = _cache_blocks(method, host)
+    depth_block = most_depth(method, host)
+    column_block = _most_columns(method, depth_block, host)
     part = round_up(ceil_div(depth, _count_parts(method, worthwhile)), 16)
     depth_block = round_up(ceil_div(part, ceil_div(part, depth_block)), 8 if method.streams else 16)
     parts = ceil_div(depth, part)
@@ -110,15 +111,13 @@ def _cost_of_reading(operand: Operand, packing: Packing, host: Host) -> int:
     )
 
 
-def _cache_blocks(method: Method, host: Host) -> tuple[int, int]:
-    """The most depth and columns in a block. Its right operand stays in L2, and a few rows of the left one in L1."""
+def _most_columns(method: Method, depth_block: int, host: Host) -> int:
+    """In a block. Its right operand stays in L2."""
     size, panel = method.product.dtype.itemsize, method.panel(host)
     if method.streams:
-        # A few long lines at a time are a stream that the processor can foresee.
-        return 8 if method.block.height <= FEW_ROWS else 16, round_up(4096 // size, panel)
-    depth_block = host.l1_bytes // 4 // size if method.inner else min(host.l1_bytes // 100, 400)
+        return round_up(4096 // size, panel)
     line_bytes = min(method.product.extents[-1], depth_block) * size
-    return depth_block, max(1, min(host.l2_bytes * 5 // 8 // line_bytes, 2048) // panel + 1) * panel
+    return max(1, min(host.l2_bytes * 5 // 8 // line_bytes, 2048) // panel + 1) * panel
 
 
 def _blocks_in_strip(method: Method, host: Host, column_block: int, depth_block: int) -> int:

@@ -44,6 +44,14 @@ class Method(NamedTuple):
         return self.block.width * (1 if self.inner else host.lanes(self.product.dtype))
 
 
+def most_depth(method: Method, host: Host) -> int:
+    """In a block. A few rows of the left operand stay in L1."""
+    if method.streams:
+        # A few long lines at a time are a stream that the processor can foresee.
+        return 8 if method.block.height <= FEW_ROWS else 16
+    return host.l1_bytes // 4 // method.product.dtype.itemsize if method.inner else min(host.l1_bytes // 100, 400)
+
+
 def choose_method(product: Product, host: Host) -> Method:
     return min(possible_methods(product, host), key=lambda method: estimate_cycles(method, host))
 
@@ -105,8 +113,11 @@ def estimate_cycles(method: Method, host: Host) -> float:
         multiplying = blocks * (depth * (block.cycles + block.width / 4) + accumulators + 10)
 
     if method.patch:
-        # Neighbouring patches overlap.
-        copying = 1.5 * _copy_cycles(method.patch.image, Packing.ALONG_DEPTH, host) * method.patch.size + rows + depth
+        # Each block of rows and depth has a patch of its own.
+        height, length = min(rows, 256), min(depth, most_depth(method, host))
+        size = method.patch.lines.spread(height) + method.patch.depth.spread(length)
+        copying = _copy_cycles(method.patch.image, Packing.ALONG_DEPTH, host) * size + height + length
+        copying *= rows / height * depth / length
     else:
         copying = _copy_cycles(product.left, method.left, host) * rows * depth
     copying += _copy_cycles(product.right, method.right, host, in_vectors=True) * columns * depth

@@ -1,5 +1,6 @@
 """Adds up the parts of a product whose depth was split between threads, in order, and finishes it."""
 
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -13,8 +14,7 @@ from codegen.cpu.products.stages import Stage, stage_task
 from codegen.cpu.products.walks import unravel
 from codegen.cpu.routines import ceil_div
 from codegen.cpu.task import Address, Routine, Task
-from codegen.kernels import Buffer
-from codegen.llvm.builder import Pointer, Register
+from codegen.kernels import Access, Affine, Body, Buffer, Formula, Instruction
 
 BYTES_READ_BY_A_CHUNK = 64 << 10
 
@@ -29,13 +29,13 @@ class _Sizes(NamedTuple):
     columns: int
 
 
-def add_parts(first: Pointer, stride: Register, parts: Register, target: Pointer, count: Register, lanes: int) -> None:
-    """Writes a loop over `count` elements of each part, rounded up to whole vectors."""
-    function = first.function
-    with function.loop(0, count, lanes) as along:
-        with function.loop(1, parts, carried=[(first + along.index).load(lanes)]) as part:
-            part.next = [part.carried[0] + (first + (along.index + part.index * stride)).load(lanes)]
-        (target + along.index).store(part.results[0])
+def into_parts(product: Product, parts: int, host: Host) -> tuple[Product, Buffer]:
+    """For a product with no batch: one whose epilogue stores batch `i` as part `i`, and the buffer that it goes to."""
+    (_, rows, columns, _), dtype = product.extents, product.dtype
+    sums = Buffer("temporary", dtype, parts * rows * columns + host.lanes(dtype))
+    copy = Body((Instruction("total", dtype, attribute=0),), (0,))
+    finish = Formula(copy, (), (Access(sums, Affine(0, (rows * columns, columns, 1))),))
+    return Product(replace(product.left, batch=(parts,)), product.right, (rows,), (columns,), finish), sums
 
 
 def finish_parts(product: Product, sums: Buffer, parts: int, row: int, host: Host) -> Task:
@@ -51,10 +51,14 @@ def finish_parts(product: Product, sums: Buffer, parts: int, row: int, host: Hos
 @cache
 def _routine(host: Host, dtype: np.dtype) -> Routine:
     stage = Stage(host, dtype)
+    function, lanes = stage.function, host.lanes(dtype)
     sizes, sums, (finish,) = stage.record(_Sizes), stage.arguments.pointer(dtype), stage.walks(1)
     batch, down = unravel(stage.chunk, [sizes.row_blocks])
     row, rows = stage.block(down, sizes.row_block, sizes.rows)
     first = sums + (batch * sizes.rows + row) * sizes.row
-    add_parts(first, sizes.part, sizes.parts, stage.scratch, rows * sizes.row, host.lanes(dtype))
+    with function.loop(0, rows * sizes.row, lanes) as along:
+        with function.loop(1, sizes.parts, carried=[(first + along.index).load(lanes)]) as part:
+            part.next = [part.carried[0] + (first + (along.index + part.index * sizes.part)).load(lanes)]
+        (stage.scratch + along.index).store(part.results[0])
     finish(batch, row, rows, 0, sizes.columns, stage.scratch, sizes.row)
-    return end(stage.function, f"add parts {dtype}")
+    return end(function, f"add parts {dtype}")

@@ -50,10 +50,6 @@ class Patch(NamedTuple):
     lines: Steps
     depth: Steps
 
-    @property
-    def size(self) -> int:
-        return self.image.count * self.image.depth[0]
-
     def room(self, lines: int, depth: int, host: Host) -> int:
         """How many elements of scratch a block of this size takes, in whole cache lines."""
         size = self.lines.spread(lines) + self.depth.spread(depth) + 1 + COPY_VECTORS * host.lanes(self.image.dtype)

@@ -51,6 +51,8 @@ def convolution_tasks(tiling: Tiling, inspect: Walk, host: Host, cores: int) -> 
     strips = ceil_div(tiling.tiles, strip)
     fitting = host.l2_bytes // 2 // (math.prod(points) * strip * dtype.itemsize)
     column_blocks = max(ceil_div(tiling.columns, max(fitting, 256)), ceil_div(2 * cores, strips))
+    if transformed.nbytes > host.l2_bytes:
+        column_blocks = max(column_blocks, min(cores, tiling.columns // 128))
     column_block = round_up(ceil_div(tiling.columns, column_blocks), panel)
     blocks = column_block, ceil_div(tiling.columns, column_block)
     sizes = _Sizes(tiling.tiles, strip, tiling.channels, tiling.columns, *blocks, math.prod(points), panel, height)
@@ -129,7 +131,8 @@ def _convolving_routine(host: Host, dtype: np.dtype, rank: int, tiled_rank: int,
     *load, gather, inspect, finish = stage.walks(5)
     zero, one = function.constant(0), function.constant(1)
 
-    down, across = unravel(stage.chunk, [sizes.column_blocks])
+    # A thread keeps to one block of columns, and so to one part of a large filter.
+    across, down = unravel(stage.chunk, [(sizes.tiles - 1) // sizes.strip + 1])
     first, tiles = stage.block(down, sizes.strip, sizes.tiles)
     column, columns = stage.block(across, sizes.column_block, sizes.columns)
     load_tiles(scratch, load, loading, (first, tiles), (zero, sizes.channels), scratch + inputs.start)

@@ -59,7 +59,7 @@ class Tiling(NamedTuple):
         rows = ceil_div(self.channels, height) if self.gradients else self.channels / height
         multiplying = rows * ceil_div(column_vectors, width) * (self.block.cycles + width / 4)
         transforming = (channel_vectors + column_vectors) * (4 + sum(self.points) / 2)
-        weights = self.channels * column_vectors * 16
+        weights = self.channels * column_vectors * 20
         return math.prod(self.points) * (self.tiles * (multiplying + transforming) + weights) + 20_000
 
 
