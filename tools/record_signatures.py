@@ -15,8 +15,8 @@ from tensorflow.python.framework import op_def_registry
 from graphdiff.export.graphdef import equivalents, expansions
 from graphdiff.graph import OPS
 
-# Ours hold Python functions or subgraphs, where TensorFlow's name them.
-NEVER = {"PyFunc", "PyFuncStateless", "If", "While", "Case"}
+# Ours hold Python functions, subgraphs or formats, which TensorFlow's keep elsewhere.
+NEVER = {"PyFunc", "PyFuncStateless", "If", "While", "Case", "PrintV2"}
 
 
 def argument(definition):

@@ -25,7 +25,7 @@ class Plan:
     ) -> None:
         tensors = list(dict.fromkeys(x for x in fetches if isinstance(x, Tensor)))
         pruned = prune(tensors, [x for x in fetches if isinstance(x, Operation)], set(feeds), store.is_initialized)
-        self.is_provisional = pruned.is_provisional
+        self.pruned, self.is_provisional = pruned, pruned.is_provisional
         self.ops = [node.op for node in with_inner_nodes(pruned.nodes)]
         self.place = placer.place([op for op in self.ops if not runs_on_host(op)])
         self._route = Route(pruned, feeds, self.place, store)
@@ -87,7 +87,11 @@ class Plan:
         for tensor, array in zip(self._feeds, arrays, strict=True):
             check_shape(tensor, array.shape)
 
+    def start(self, arrays: Sequence[np.ndarray]) -> Values:
+        """The values before the first step."""
+        self._check_shapes(arrays)
+        return Values(self._store, zip(map(Fed, self._feeds), arrays, strict=True))
+
     def walk(self, arrays: Sequence[np.ndarray], run_stage: StageRunner, steps: Iterable[NativeStep | Node]) -> Values:
         """Go through some of the steps, with `run_stage` for the native ones."""
-        self._check_shapes(arrays)
-        return self._route.walk(Values(self._store, zip(map(Fed, self._feeds), arrays, strict=True)), run_stage, steps)
+        return self._route.walk(self.start(arrays), run_stage, steps)

@@ -107,10 +107,7 @@ def profile_plan(rehearsal: Rehearsal) -> Profile:
         program, owners = lower_stage(step.stage, [x.shape for x in inputs], specialised)
         state = rehearsal.state(step, owners)
         results = rehearsal.run(program, state, inputs)
-        copies = [backend.allocate(storage.dtype, storage.shape) for storage in state]
-        for copy, storage in zip(copies, state, strict=True):
-            copy.write(storage.read())
-        schedule, pieces = backend.dissect(program, copies, inputs)
+        schedule, pieces = backend.dissect(program, list(map(rehearsal.copy, state)), inputs)
         summaries, work = summarise_kernels(schedule, numbered + 1), work_by_origin(schedule.simplified)
         numbered += len(summaries)
         for piece, seconds in zip(pieces, _median_seconds(pieces), strict=True):

@@ -36,5 +36,10 @@ class Rehearsal:
         self.store.bring(owners, self.plan.place)
         return [self.store.storage(owner, self.plan.place) for owner in owners]
 
+    def copy(self, storage: Storage) -> Storage:
+        copy = self.plan.place.backend.allocate(storage.dtype, storage.shape)
+        copy.write(storage.read())
+        return copy
+
     def run(self, program: ir.Program, state: Sequence[Storage], inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
         return self.plan.place.backend.compile(replace(program, writes={}), state)(*inputs)

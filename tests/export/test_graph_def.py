@@ -79,6 +79,17 @@ def test_training_and_sampling_come_back(session):
         assert_same(other.run([x.name for x in [table, *samples]]), session.run([table, *samples]))
 
 
+def test_assertions_and_prints_come_back(session, capsys):
+    x = tf.placeholder(tf.float32, [], name="x")
+    with tf.control_dependencies([tf.Assert(x > -1, ["too low:", x])]):
+        tf.check_numerics(tf.log(tf.Print(x, [x], "x is ")), "log", name="y")
+    (y,) = tf.import_graph_def(session.graph_def, return_elements=["y:0"])
+    assert session.run(y, {"import/x:0": 1}) == 0 and "x is [1]" in capsys.readouterr().err
+    for value, complaint in (-2, r"\[too low:\] \[-2\]"), (0, "had Inf"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=complaint):
+            session.run(y, {"import/x:0": value})
+
+
 def test_freezing_follows_its_lists(session):
     first, second = tf.Variable(1.0, name="first"), tf.Variable([2, 3], name="second")
     tf.group(first * tf.cast(second, tf.float32), name="out"), tf.assign(first, 2.0, name="change")

@@ -113,6 +113,23 @@ def test_find_nan_tells_masks_feeds_and_variables_apart(session):
 def test_find_nan_looks_through_host_steps_and_past_checks(session):
     x = tf.placeholder(tf.float32, [2, 2])
     root = tf.sqrt(x)
-    assert session.find_nan(tf.linalg.cholesky(root) * tf.gather([1.0], 5), {x: -np.eye(2)}).tensor is root
+    assert session.find_nan(tf.linalg.cholesky(tf.check_numerics(root, "root")), {x: -np.eye(2)}).tensor is root
     determinant = apply_op("MatrixDeterminant", [x])
     assert session.find_nan(determinant + 1, {x: 1e30 * np.eye(2)}).tensor is determinant
+
+
+def test_find_nan_looks_inside_loops_and_branches(session):
+    x, count = tf.placeholder(tf.float32, [None]), tf.Variable(0)
+
+    def body(total, term):
+        with tf.control_dependencies([count.assign_add(1)]):
+            return tf.cond(term < 5, lambda: total + tf.sqrt(term, name="root"), lambda: total)
+
+    y = tf.scan(body, x, 0.0)
+    session.run(count.initializer)
+    assert session.find_nan(y, {x: [1, 0, 9]}) is None
+    assert session.find_nan(y, {x: [1, -4, 9]}).op.name.endswith("/root")
+    assert session.find_nan(tf.gradients(y, x), {x: [1, 0, 9]}).forward_op.name.endswith("/root")
+    assert "is fed NaN" in str(session.find_nan(y, {x: [1, np.nan]}))
+    assert session.profile(y, {x: [1, 0, 9]}).seconds > 0 and "Plan" in str(session.explain(y, {x: [1, 0, 9]}))
+    assert session.run(count) == 0

@@ -4,7 +4,20 @@ from collections.abc import Callable
 from typing import Any
 
 from graphdiff.graph import Operation, Tensor, apply_op
-from graphdiff.ops import casts, clipping, fills, gathering, joining, rounding, segments, shapes, softmax, transposing
+from graphdiff.ops import (
+    assertions,
+    callbacks,
+    casts,
+    clipping,
+    fills,
+    gathering,
+    joining,
+    rounding,
+    segments,
+    shapes,
+    softmax,
+    transposing,
+)
 
 RENAMED = {
     "Add": "AddV2",
@@ -65,6 +78,7 @@ COMPOSED: dict[str, Callable[..., Any]] = {
     "BatchMatMulV3": lambda x, y, Tout, **attrs: apply_op(
         "BatchMatMulV2", [casts.cast(x, Tout), casts.cast(y, Tout)], **attrs
     ),
+    "Assert": lambda condition, *data, summarize: assertions.Assert(condition, data, summarize),
     "ClipByValue": clipping.clip_by_value,
     "Concat": lambda axis, *pieces, N: joining.concat(list(pieces), axis),
     "ConcatOffset": _concat_offsets,
@@ -72,6 +86,7 @@ COMPOSED: dict[str, Callable[..., Any]] = {
     "Div": rounding.div,
     "Einsum": _einsum_onto_a_diagonal,
     "Gather": lambda table, indices, validate_indices: gathering.gather(table, indices),
+    "Print": lambda x, *data, **attrs: callbacks.Print(x, data, **attrs),
     "ResourceGather": lambda table, indices, batch_dims, **_: gathering.gather(table, indices, batch_dims=batch_dims),
     "SegmentMax": segments.segment_max,
     "SegmentMean": segments.segment_mean,

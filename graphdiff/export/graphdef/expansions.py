@@ -340,6 +340,18 @@ def _assign_elements(t: Nodes, variable: Output, places: Output, value: Output) 
     return t.Assign(variable, t.Reshape(changed, t.Shape(variable)))
 
 
+@_expands("Assert")
+def _assert(t: Nodes, condition: Output, *data: Output, texts: Sequence[str | None], summarize: int) -> list[Output]:
+    shown = iter(data)
+    parts = [next(shown) if text is None else t.constant(text.encode(), "string") for text in texts or [""]]
+    return t.Assert(t.Reshape(condition, []), *parts, summarize=summarize)
+
+
+@_expands("Print")
+def _print(t: Nodes, *inputs: Output, runs: Any, **attrs: Any) -> Output:
+    return t.Print(*inputs, **attrs)
+
+
 @_expands("UninitializedNames")
 def _uninitialized_names(t: Nodes, names: Output, *flags: Output) -> Output:
     return t.GatherV2(names, _flat(t, t.Where(t.LogicalNot(t.Pack(*flags)))), 0) if flags else names

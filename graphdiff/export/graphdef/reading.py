@@ -170,6 +170,9 @@ class _Importer:
         if not outputs:
             op_type = RENAMED.get(node.op, node.op)
             return create_op(op_type, inputs, name, **OWN_ATTRS.get(op_type, {}) | attrs)
+        if isinstance(outputs[0], Operation):
+            with self._graph.control_dependencies(outputs):
+                return create_op("NoOp", name=name)
         return create_op("Identity" if len(outputs) == 1 else "IdentityN", outputs, name)
 
     def _attrs(self, node: Any, signature: Signature, inputs: list[Tensor]) -> dict[str, Any]:
