@@ -6,8 +6,9 @@ from typing import cast
 import numpy as np
 
 from codegen.backend import Executable, Listing, Piece, Storage
-from codegen.cpu.bands import Chain, chain_kernels, emit_chain
+from codegen.cpu.bands import Chain, Nest, chain_kernels, emit_chain
 from codegen.cpu.batches import together
+from codegen.cpu.control import emit_control
 from codegen.cpu.executable import CpuExecutable
 from codegen.cpu.host import Host, current_host, default_threads
 from codegen.cpu.listing import listing
@@ -19,7 +20,7 @@ from codegen.cpu.products import emit_contraction
 from codegen.cpu.rows import emit_region, tuning
 from codegen.cpu.task import Task
 from codegen.ir import Program, Shape
-from codegen.kernels import Contraction, Kernel, Map, Reduction, RowRegion, Scan, Scatter, Schedule
+from codegen.kernels import Branch, Contraction, Kernel, Loop, Map, Reduction, RowRegion, Scan, Scatter, Schedule
 from codegen.passes.pipeline import schedule
 
 _MOST_THREADS = 1024
@@ -56,8 +57,8 @@ class CpuBackend:
         self, program: Program, state: Sequence[Storage], feeds: Sequence[np.ndarray]
     ) -> tuple[Schedule, list[Piece]]:
         scheduled = schedule(program, tuning(self.host))
-        units = [*chain_kernels(scheduled, self.host), *scheduled.commit]
-        parts = [(x.kernels if isinstance(x, Chain) else [x], emit_kernel(x, self.host)) for x in units]
+        units = [*chain_kernels(scheduled.kernels, scheduled, self.host), *scheduled.commit]
+        parts = [(x.kernels if isinstance(x, Chain) else [x], _emit_unit(x, scheduled, self.host)) for x in units]
         arrays = [
             *feeds,
             *(cast(HostStorage, x).array for x in state),
@@ -68,13 +69,23 @@ class CpuBackend:
 
 
 def emit_schedule(scheduled: Schedule, host: Host) -> Work:
-    tasks = [task for kernel in chain_kernels(scheduled, host) for task in emit_kernel(kernel, host)]
+    tasks = _emit_run(scheduled.kernels, scheduled, host)
     maps = [task for kernel in scheduled.commit if isinstance(kernel, Map) for task in emit_map(kernel, host)]
     rows = [task for kernel in scheduled.commit if isinstance(kernel, Scatter) for task in emit_scatter(kernel, host)]
     return Work(tasks, together(maps, host) + rows, scheduled.verdicts, scheduled.feeds + scheduled.results)
 
 
-def emit_kernel(kernel: Kernel | Chain, host: Host) -> list[Task]:
+def _emit_run(kernels: Sequence[Kernel], scheduled: Schedule, host: Host) -> list[Task]:
+    return [task for unit in chain_kernels(kernels, scheduled, host) for task in _emit_unit(unit, scheduled, host)]
+
+
+def _emit_unit(unit: Kernel | Chain, scheduled: Schedule, host: Host) -> list[Task]:
+    if isinstance(unit, Branch | Loop):
+        return emit_control(unit, host, lambda kernels: _emit_run(kernels, scheduled, host))
+    return emit_kernel(unit, host)
+
+
+def emit_kernel(kernel: Nest | Scan | Scatter | RowRegion | Chain, host: Host) -> list[Task]:
     match kernel:
         case Chain():
             return emit_chain(kernel, host)

@@ -17,7 +17,20 @@ from codegen.cpu.products import emit_contraction
 from codegen.cpu.routines import Arguments, ceil_div, new_entry
 from codegen.cpu.task import ALIGNMENT, ENTRY, Address, Argument, Routine, Task
 from codegen.ir import Shape
-from codegen.kernels import Access, Affine, Body, Buffer, Contraction, Formula, Kernel, Map, Reduction, Schedule
+from codegen.kernels import (
+    Access,
+    Affine,
+    Body,
+    Buffer,
+    Contraction,
+    Formula,
+    Kernel,
+    Map,
+    Reduction,
+    Schedule,
+    leaves,
+    memory_of,
+)
 from codegen.llvm.builder import I64
 from codegen.passes.memory import plan_arena
 
@@ -48,16 +61,16 @@ class Chain:
     """The temporaries that no other kernel reaches."""
 
 
-def chain_kernels(scheduled: Schedule, host: Host) -> Iterator[Kernel | Chain]:
-    """The schedule's kernels in order, with a chain in place of each run of them that gains from bands."""
-    kernels, position = scheduled.kernels, 0
+def chain_kernels(kernels: Sequence[Kernel], scheduled: Schedule, host: Host) -> Iterator[Kernel | Chain]:
+    """Some of a schedule's kernels in order, with a chain in place of each run of them that gains from bands."""
+    position = 0
     users: Counter[Buffer] | None = None
     while position < len(kernels):
         chain = _longest_chain(kernels[position : position + _MOST_KERNELS], host)
         if chain is None:
             yield kernels[position]
         else:
-            users = users or _count_users([*kernels, *scheduled.commit])
+            users = users or _count_users([*leaves(scheduled.kernels), *scheduled.commit])
             inside = _count_users(chain.kernels)
             temporaries = (b for b in chain.written if b.kind == "temporary" and b is not scheduled.verdicts)
             yield replace(chain, private=frozenset(b for b in temporaries if inside[b] == users[b]))
@@ -65,7 +78,8 @@ def chain_kernels(scheduled: Schedule, host: Host) -> Iterator[Kernel | Chain]:
 
 
 def _count_users(kernels: Sequence[Kernel]) -> Counter[Buffer]:
-    return Counter(buffer for kernel in kernels for buffer in {*kernel.reads, *kernel.writes})
+    named = ({*kernel.reads, *kernel.writes} for kernel in kernels)
+    return Counter(buffer for buffers in named for buffer in {*buffers, *map(memory_of, buffers)})
 
 
 def _longest_chain(kernels: Sequence[Kernel], host: Host) -> Chain | None:

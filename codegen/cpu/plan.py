@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import accumulate, chain
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from codegen.cpu.memory import SharedArena, address_of
 from codegen.cpu.runtime.layout import CURSOR_STRIDE, Plan, Step
 from codegen.cpu.runtime.pool import pool_address
 from codegen.cpu.runtime.runner import runner
-from codegen.cpu.task import ALIGNMENT, Address, Routine, Task
-from codegen.kernels import Buffer
-from codegen.passes.memory import plan_arena
+from codegen.cpu.task import ALIGNMENT, Address, Routine, Slot, Task
+from codegen.kernels import Buffer, Window
+from codegen.passes.memory import across_loops, plan_arena
 
 
 @dataclass(eq=False)
@@ -56,7 +56,13 @@ class Work:
         for time, buffer in uses:
             if buffer not in self.bound:
                 lifetimes[buffer] = (lifetimes.get(buffer, (time,))[0], time, buffer.nbytes)
-        return plan_arena(lifetimes, ALIGNMENT)
+        ends = ((time + 1, task.jump.distance) for time, task in enumerate(self.tasks) if task.jump)
+        loops = [range(end + distance, end) for end, distance in ends if distance < 0]
+        return plan_arena(across_loops(lifetimes, loops) if loops else lifetimes, ALIGNMENT)
+
+    def first_arguments(self) -> dict[Task, int]:
+        """Where each step's arguments start, in the table of them all."""
+        return dict(zip(self.steps, accumulate((len(task.arguments) for task in self.steps), initial=0), strict=False))
 
 
 class LinkedPlan:
@@ -71,8 +77,10 @@ class LinkedPlan:
         arena = address_of(self._arena)
         addresses = {buffer: arena + offset for buffer, offset in offsets.items()}
         addresses |= {buffer: address_of(array) for buffer, array in work.bound.items()}
-        arguments, patches = self._resolve(work, addresses)
-        first_argument = self._keep(arguments)
+        table = np.empty(sum(len(task.arguments) for task in work.steps), np.int64)
+        self._arrays.append(table)
+        first_argument = address_of(table)
+        table[:], patches = self._resolve(work, addresses, first_argument)
 
         steps: list[int] = []
         position = first_argument
@@ -83,6 +91,8 @@ class LinkedPlan:
                 Step.CHUNKS: task.chunks,
                 Step.PARALLEL: task.parallel,
                 Step.SCRATCH_BYTES: task.scratch_bytes,
+                Step.JUMP: task.jump.distance if task.jump else 0,
+                Step.JUMPS_IF_ZERO: task.jump.if_zero if task.jump else 0,
             }
             steps += map(step.__getitem__, Step)
             position += 8 * len(task.arguments)
@@ -100,25 +110,28 @@ class LinkedPlan:
             Plan.STEP_COUNT: len(work.steps),
             Plan.VERDICTS: addresses[work.verdicts] if work.verdicts else 0,
             Plan.VERDICT_COUNT: work.verdicts.size if work.verdicts else 0,
-            Plan.INTERRUPTIBLE: any(task.parallel for task in work.tasks),
+            Plan.INTERRUPTIBLE: any(task.parallel or task.jump for task in work.tasks),
             Plan.CURSORS: self._keep([0] * threads * CURSOR_STRIDE),
         }
         self.run = runner(self._keep([header[name] for name in Plan]), host)
 
     def _resolve(
-        self, work: Work, addresses: dict[Buffer, int]
+        self, work: Work, addresses: dict[Buffer, int], table: int
     ) -> tuple[list[int], dict[Buffer, list[tuple[int, int]]]]:
         """All the arguments as integers, and for each passed buffer the slots that point into it, with offsets."""
         words: list[int] = []
         patches: dict[Buffer, list[tuple[int, int]]] = {buffer: [] for buffer in work.passed}
+        starts = work.first_arguments()
         for argument in chain.from_iterable(task.arguments for task in work.steps):
             if isinstance(argument, Routine):
                 words.append(self._code[argument].address)
+            elif isinstance(argument, Slot):
+                words.append(table + 8 * (starts[argument.task] + argument.position))
             elif isinstance(argument, Address):
                 buffer, offset = argument.buffer, argument.offset * argument.buffer.dtype.itemsize
                 if buffer in patches:
                     patches[buffer].append((len(words), offset))
-                elif buffer not in addresses:
+                elif buffer not in addresses and not isinstance(buffer, Window):
                     assert buffer.data is not None, f"a {buffer.kind} buffer has no memory"
                     self._arrays.append(np.require(buffer.data, requirements=["C", "A"]))
                     addresses[buffer] = address_of(self._arrays[-1])

@@ -16,10 +16,11 @@ from codegen.cpu.host import Host
 from codegen.cpu.plan import Work
 from codegen.cpu.routines import ceil_div, new_module
 from codegen.cpu.rows import tuning
+from codegen.cpu.runtime.runner import jump_distance
 from codegen.cpu.runtime.system import flush_denormals, read_field, set_float_mode, stack_slots
-from codegen.cpu.task import ALIGNMENT, ENTRY, Address, Argument, Routine
+from codegen.cpu.task import ALIGNMENT, ENTRY, Address, Argument, Routine, Slot
 from codegen.ir import Check, Program
-from codegen.kernels import Buffer
+from codegen.kernels import Buffer, Window
 from codegen.llvm.binding import lock
 from codegen.llvm.builder import BOOL, I32, I64, U8, Function, Pointer, PointerTo
 from codegen.passes.pipeline import schedule
@@ -58,19 +59,24 @@ class _Tables:
         self.bases = {base: number for number, base in enumerate(named)}
         self.constants = bytearray()
         self.arguments: list[tuple[int, int]] = []
-        self.steps: list[tuple[int, int, int]] = []
-        for task in work.steps:
-            self.steps.append((self.bases[task.routine], len(self.arguments), task.chunks))
-            self.arguments += map(self._locate, task.arguments)
         self.scratch_at = _aligned(arena_bytes)
         self.arguments_at = self.scratch_at + _aligned(work.scratch_bytes)
+        self._starts = work.first_arguments()
+        self.steps: list[tuple[int, ...]] = []
+        for task in work.steps:
+            self.steps.append((self.bases[task.routine], len(self.arguments), task.chunks, *(task.jump or (0, 0))))
+            self.arguments += map(self._locate, task.arguments)
         self.working_bytes = self.arguments_at + _aligned(8 * len(self.arguments))
 
     def _locate(self, argument: Argument) -> tuple[int, int]:
         if isinstance(argument, Routine):
             return self.bases[argument], 0
+        if isinstance(argument, Slot):
+            return self.bases["working"], self.arguments_at + 8 * (self._starts[argument.task] + argument.position)
         if not isinstance(argument, Address):
             return self.bases["nothing"], argument
+        if isinstance(argument.buffer, Window):
+            return self.bases["nothing"], 0
         buffer, offset = argument.buffer, argument.offset * argument.buffer.dtype.itemsize
         if buffer in self.bases:
             return self.bases[buffer], offset
@@ -112,11 +118,14 @@ def _driver(work: Work, tables: _Tables, name: str, host: Host) -> str:
 
     mode = flush_denormals(function, host)
     steps = _table(function, "steps", np.array(tables.steps, np.int64).tobytes()).view(I64)
-    with function.loop(0, len(tables.steps)) as loop:
-        step = steps + loop.index * 3
+    with function.while_([function.constant(0)]) as loop:
+        (position,) = loop.carried
+        loop.exit_unless(position < len(tables.steps))
+        step = steps + position * 5
         routine, own_arguments = bases.load_pointer(step.load()), arguments + read_field(step, 1)
         with function.loop(0, read_field(step, 2)) as chunks:
             function.call(routine, [own_arguments, chunks.index, working + tables.scratch_at])
+        loop.next = [position + 1 + jump_distance(own_arguments, read_field(step, 3), read_field(step, 4))]
     set_float_mode(function, host, mode)
 
     status = function.constant(0, I32)

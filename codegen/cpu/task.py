@@ -29,7 +29,21 @@ class Address(NamedTuple):
     offset: int = 0
 
 
-Argument = int | Address | Routine
+class Slot(NamedTuple):
+    """The address of an argument of another task. That is how an address in a window is set."""
+
+    task: "Task"
+    position: int
+
+
+class Jump(NamedTuple):
+    """Skips `distance` tasks, or goes back, if the int64 at the task's first argument is 0, or if it is not."""
+
+    distance: int
+    if_zero: bool
+
+
+Argument = int | Address | Routine | Slot
 """One i64 of a table. A routine stands for the address of its entry, whose signature is the caller's business."""
 
 
@@ -49,3 +63,5 @@ class Task:
     """Whether the work is worth sharing between threads: about 10 microseconds or more."""
     scratch_bytes: int = 0
     """Private to the thread. What an earlier chunk left there is arbitrary."""
+    jump: Jump | None = None
+    """Taken after the task, which is not parallel."""

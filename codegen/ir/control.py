@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from codegen.ir.build import BOOL, INDEX, TypeMismatch, current_origin
-from codegen.ir.values import Constant, Input, Shape, Value, topological_order
+from codegen.ir.values import Constant, Input, Shape, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +105,14 @@ def outputs(node: If | While) -> list[Value]:
 def substitute(roots: Sequence[Value], replacements: Mapping[Value, Value]) -> list[Value]:
     """`roots`, with some of the values that they need replaced by others of the same types."""
     new = dict(replacements)
-    for value in topological_order(roots):
-        if value not in new and any(operand in new for operand in value.operands):
-            new[value] = value.with_operands([new.get(operand, operand) for operand in value.operands])
-    return [new.get(root, root) for root in roots]
+    pending = list(roots)
+    while pending:
+        value = pending.pop()
+        if value in new:
+            continue
+        if missing := [x for x in value.operands if x not in new]:
+            pending += value, *missing
+        else:
+            operands = tuple(new[x] for x in value.operands)
+            new[value] = value if operands == value.operands else value.with_operands(operands)
+    return [new[root] for root in roots]

@@ -2,10 +2,11 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from codegen import ir
+from codegen.kernels.control import Branch, Loop
 from codegen.kernels.formulas import Access, Body, Buffer
 from codegen.kernels.nests import Contraction, Map, Reduction, Scan, Scatter
 from codegen.kernels.rows import RowMap, RowReduce, RowStep
@@ -28,7 +29,16 @@ def flops(kernel: Kernel) -> int:
             return kernel.source.size * (kernel.source.dtype.kind == "f")
         case Scatter():
             return kernel.updates.size * (kernel.combiner is not None and kernel.updates.dtype.kind == "f")
+        case Branch() | Loop():
+            return _of_control(kernel, flops)
     return kernel.rows * sum(map(_flops_per_row, kernel.steps))
+
+
+def _of_control(kernel: Branch | Loop, cost: Callable[[Kernel], int]) -> int:
+    """Of the dearer arm, of all trips, or of one if their number depends on data."""
+    if isinstance(kernel, Branch):
+        return max(sum(map(cost, arm)) for arm in (kernel.then, kernel.otherwise))
+    return (kernel.count or 1) * sum(map(cost, kernel.body))
 
 
 def _arithmetic(body: Body) -> int:
@@ -51,6 +61,8 @@ def traffic(kernel: Kernel) -> int:
         for accesses in kernel.formula.loads, kernel.formula.stores:
             elements.update(_reached(accesses, math.prod(kernel.extents)))
         return sum(count * buffer.dtype.itemsize for buffer, count in elements.items())
+    if isinstance(kernel, Branch | Loop):
+        return _of_control(kernel, traffic)
     if isinstance(kernel, Scatter):
         return kernel.indices.nbytes + 3 * kernel.updates.nbytes
     return sum(buffer.nbytes for buffer in kernel.reads + kernel.writes)

@@ -10,7 +10,7 @@ import numpy as np
 class Buffer:
     """A flat array. A "counting" buffer has no memory: its element `i` is the int64 `i`."""
 
-    kind: Literal["feed", "state", "constant", "result", "temporary", "counting"]
+    kind: Literal["feed", "state", "constant", "result", "temporary", "counting", "window"]
     dtype: np.dtype
     size: int
     data: np.ndarray | None = None

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
+from codegen.kernels.control import Branch, Loop, Window
 from codegen.kernels.formulas import Access, Body, Buffer
 from codegen.kernels.nests import Contraction, Map, Reduction, Scan, Scatter
 from codegen.kernels.rows import RowMap, RowReduce, RowRegion, RowStep, Span, Tile
@@ -16,7 +17,8 @@ def format_schedule(schedule: Schedule, steps: bool = False) -> str:
     """The kernels in order, then the notes. With `steps`, row regions are listed step by step."""
     names = _Names(schedule)
     lines = []
-    for phase, kernels in ("", schedule.kernels), ("commit ", schedule.commit):
+
+    def describe(phase: str, kernels: Iterable[Kernel]) -> None:
         for kernel in kernels:
             origins = list(dict.fromkeys(map(str, schedule.origins.get(kernel, []))))
             shown = origins[:MOST_ORIGINS_SHOWN] + ["..."] * (len(origins) > MOST_ORIGINS_SHOWN)
@@ -24,7 +26,15 @@ def format_schedule(schedule: Schedule, steps: bool = False) -> str:
             reads = names.of(kernel.reads)
             lines.append(f"{phase}{names.of(kernel.writes)} = {_describe(kernel)} of {reads or 'nothing'}{comment}")
             if steps and isinstance(kernel, RowRegion):
-                lines += [f"    {_describe_step(step, names)}" for step in kernel.steps]
+                lines.extend(f"{phase}    {_describe_step(step, names)}" for step in kernel.steps)
+            elif isinstance(kernel, Loop):
+                describe(f"{phase}    ", kernel.body)
+            elif isinstance(kernel, Branch):
+                describe(f"{phase}    then ", kernel.then)
+                describe(f"{phase}    else ", kernel.otherwise)
+
+    describe("", schedule.kernels)
+    describe("commit ", schedule.commit)
     return "\n".join(lines + schedule.notes)
 
 
@@ -42,6 +52,8 @@ class _Names:
             return self.name(thing.buffer)
         if isinstance(thing, Span):
             return self.name(thing.tile) + ("" if thing[1:] == (0, 1) else f"[{thing.start}::{thing.stride}]")
+        if isinstance(thing, Window):
+            return f"{self.name(thing.table)}[{thing.start}{thing.step:+}*{'odd' if thing.alternates else 'trip'}]"
         if thing not in self.names:
             kind = (
                 "tile" if isinstance(thing, Tile) else {"temporary": "t", "constant": "c"}.get(thing.kind, thing.kind)
@@ -76,6 +88,10 @@ def _describe(kernel: Kernel) -> str:
             return f"scan {[kernel.outer, kernel.length, kernel.inner]} by {kernel.combiner}"
         case Scatter():
             return f"scatter {[kernel.indices.size, kernel.width]} by {kernel.combiner or 'replacing'}"
+        case Branch():
+            return f"branch to {len(kernel.then)} or {len(kernel.otherwise)} kernels"
+        case Loop():
+            return f"loop of {len(kernel.body)} kernels" + f", {kernel.count} trips" * (kernel.count is not None)
     return f"row region [{kernel.rows}] in {len(kernel.steps)} steps"
 
 

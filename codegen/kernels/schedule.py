@@ -4,11 +4,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from codegen.ir import Program
+from codegen.kernels.control import Branch, Loop
 from codegen.kernels.formulas import Buffer
 from codegen.kernels.nests import Contraction, Map, Reduction, Scan, Scatter
 from codegen.kernels.rows import RowRegion
 
-Kernel = Map | Reduction | Contraction | Scan | Scatter | RowRegion
+Kernel = Map | Reduction | Contraction | Scan | Scatter | RowRegion | Branch | Loop
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,13 @@ class Tuning:
     most_live_bytes: int = 1 << 20
     """A region is refused if its tiles would take more than this for each row, at any one time."""
     merge_row_sums: bool = True
-    """Whether all of a weight's gradient is one step. If not, each term is added as early as it can be."""
+    """Whether all of a weight's gradient is one step. If not, steps aim at few live tiles, and add each term early."""
     most_instructions: int = 128
     """The bound on one body."""
+    most_unrolled_values: int = 0
+    """If not 0, only innermost loops have windows, and only if their count times their length is at most this."""
+    window_alignment: int = 1
+    """In elements. A window's start and step are multiples of it."""
 
 
 @dataclass(eq=False)

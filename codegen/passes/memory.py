@@ -1,7 +1,8 @@
 """Lays out blocks of memory in one arena, so that blocks alive at the same time do not overlap."""
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Mapping
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping
 from heapq import heappop, heappush
 from typing import TypeVar
 
@@ -24,6 +25,22 @@ def plan_arena(lifetimes: Mapping[Key, Lifetime], alignment: int) -> tuple[dict[
 
     best = min(layouts, key=size)
     return dict(zip(lifetimes, best, strict=True)), size(best)
+
+
+def across_loops(lifetimes: Mapping[Key, Lifetime], loops: Iterable[range]) -> dict[Key, Lifetime]:
+    """A block that is used both inside a loop and outside it lives through all of that loop."""
+    around: dict[int, list[range]] = defaultdict(list)
+    for loop in loops:
+        for time in loop:
+            around[time].append(loop)
+    return {
+        key: (
+            min([first, *(loop.start for loop in around.get(first, ()) if last not in loop)]),
+            max([last, *(loop[-1] for loop in around.get(last, ()) if first not in loop)]),
+            nbytes,
+        )
+        for key, (first, last, nbytes) in lifetimes.items()
+    }
 
 
 def _largest_first(blocks: list[Lifetime]) -> list[int]:

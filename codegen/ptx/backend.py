@@ -15,6 +15,7 @@ from codegen.ir import Program, Shape
 from codegen.ir.printer import format_program
 from codegen.kernels import Schedule
 from codegen.ptx.assembly import to_ptx
+from codegen.ptx.control import Course
 from codegen.ptx.device import Device, Kernel, Memory
 from codegen.ptx.executable import GpuExecutable
 from codegen.ptx.kernels.job import Card, ceil_div
@@ -86,15 +87,16 @@ class GpuBackend:
     def dissect(
         self, program: Program, state: Sequence[Storage], feeds: Sequence[np.ndarray]
     ) -> tuple[Schedule, list[Piece]]:
-        plan, spans = plan_apart(program, self.card)
+        plan, courses = plan_apart(program, self.card)
         executable = self._load(plan, state)
         executable(*feeds)
 
-        def piece(span: slice) -> Callable[[], object]:
-            replay = self.device.record(executable.levels[span])
-            return partial(lambda owner: replay.run(), executable)  # A replay does not keep its memory alive.
+        def piece(course: Course) -> Callable[[], object]:
+            start = executable.record(course)
+            # A replay does not keep its memory alive.
+            return partial(lambda owner: start() or self.device.synchronize(), executable)
 
-        return plan.schedule, [Piece((kernel,), piece(span)) for kernel, span in spans.items()]
+        return plan.schedule, [Piece((kernel,), piece(course)) for kernel, course in courses.items()]
 
     def _load(self, plan: Plan, state: Sequence[Storage]) -> GpuExecutable:
         kernels = _kernels_of(self.device).load(bundle.entry() for bundle in plan.bundles)

@@ -8,6 +8,7 @@ import numpy as np
 
 from codegen.ir import CheckFailed, Value
 from codegen.kernels import Buffer
+from codegen.ptx.control import record_course
 from codegen.ptx.device import Device, Kernel, Launch, Memory, PinnedMemory
 from codegen.ptx.kernels.job import Address
 from codegen.ptx.launches import Entry
@@ -96,13 +97,17 @@ class GpuExecutable:
         verdicts = schedule.verdicts
         self._verdicts = twin(verdicts, verdicts.dtype, (verdicts.size,)) if verdicts else None
         self._failures = [(check.message, check.origin) for check in schedule.simplified.checks]
-        self.levels, self._replay = levels, device.record(levels)
+        self.record = partial(record_course, levels=levels, flag_of=lambda x: twin(x, x.dtype, (1,)), device=device)
+        self._start, self._wait = self.record(plan.course), device.synchronize
         self._memory = [*areas.values(), *state]
 
     def __call__(self, *feeds: np.ndarray) -> list[np.ndarray]:
         for send, feed in zip(self._senders, feeds, strict=True):
             send(feed)
-        self._replay.run()
+        try:
+            self._start()
+        finally:
+            self._wait()
         if self._verdicts is not None and not self._verdicts.all():
             raise CheckFailed(*self._failures[self._verdicts.argmin()])
         return [receive() for receive in self._receivers]

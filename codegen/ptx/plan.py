@@ -7,8 +7,9 @@ import numpy as np
 
 from codegen.ir import Program
 from codegen.kernels import Access, Affine, Buffer, Formula, Map, Reduction, Scatter, Schedule, Tuning
-from codegen.passes.memory import plan_arena
+from codegen.passes.memory import across_loops, plan_arena
 from codegen.passes.pipeline import schedule
+from codegen.ptx.control import Course, Router
 from codegen.ptx.kernels import jobs_for
 from codegen.ptx.kernels.formulas import copying, dense, passing
 from codegen.ptx.kernels.job import Card, Job, ceil_div
@@ -16,7 +17,13 @@ from codegen.ptx.kernels.maps import map_jobs
 from codegen.ptx.kernels.scatters import scatter_jobs
 from codegen.ptx.launches import Bundle, arrange, bundle
 
-TUNING = Tuning(widest_row_product=128, most_region_steps=4000, merge_row_sums=False)
+TUNING = Tuning(
+    widest_row_product=96,
+    most_region_steps=4000,
+    merge_row_sums=False,
+    most_unrolled_values=40_000,
+    window_alignment=8,
+)
 LARGEST_STAGED = 1 << 20
 """Kernels carry feeds and results up to this size over the bus themselves, which is quicker than starting a copy."""
 ALIGNMENT = 256
@@ -31,8 +38,9 @@ class Location(NamedTuple):
 class Plan:
     schedule: Schedule
     levels: list[list[Bundle]]
+    course: Course
     staged: dict[Buffer, Buffer]
-    """The twins in pinned host memory of the verdicts and of small feeds and results."""
+    """The twins in pinned host memory of the verdicts, the flags, and small feeds and results."""
     locations: dict[Buffer, Location]
     """Of every buffer but the variables."""
     sizes: dict[str, int]
@@ -51,12 +59,13 @@ def make_plan(program: Program, card: Card) -> Plan:
         for buffer in (*scheduled.feeds, *outputs)
         if 0 < buffer.nbytes <= LARGEST_STAGED or buffer is scheduled.verdicts
     }
-    work = [job for feed in scheduled.feeds if feed in staged for job in _copy(staged[feed], feed, card)]
-    work += [job for kernel in scheduled.kernels for job in jobs_for(kernel, card)]
-    guard = None
+    first = [job for feed in scheduled.feeds if feed in staged for job in _copy(staged[feed], feed, card)]
+    router, guard, judging = Router(card), None, []
     if scheduled.verdicts and scheduled.commit:
         guard = Buffer("temporary", np.dtype(bool), 1)
-        work += jobs_for(_all(scheduled.verdicts, guard), card)
+        judging = jobs_for(_all(scheduled.verdicts, guard), card)
+    course = router.route(scheduled.kernels, first, judging)
+    work = [job for level in router.levels for job in level]
     last = [job for kernel in scheduled.commit if isinstance(kernel, Map) for job in map_jobs(kernel, card, guard)]
     rows = [job for x in scheduled.commit if isinstance(x, Scatter) for job in scatter_jobs(x, card, guard)]
     for output in (output for output in outputs if output in staged):
@@ -64,8 +73,9 @@ def make_plan(program: Program, card: Card) -> Plan:
             last += _copy(output, staged[output], card)
         else:
             staged[output] = output  # Small and only written, so its kernel can write it to the host.
-    levels = [*arrange(work), *filter(None, [last]), *arrange(rows)]
-    return Plan(scheduled, [bundle(level) for level in levels], staged, *_locate(scheduled, levels, staged))
+    router.append(course, [*filter(None, [last]), *arrange(rows)])
+    staged |= {flag: flag for flag in router.flags}
+    return Plan(scheduled, list(map(bundle, router.levels)), course, staged, *_locate(scheduled, router, staged))
 
 
 def _copy(source: Buffer, target: Buffer, card: Card) -> list[Job]:
@@ -79,9 +89,9 @@ def _all(verdicts: Buffer, target: Buffer) -> Reduction:
 
 
 def _locate(
-    scheduled: Schedule, levels: list[list[Job]], staged: dict[Buffer, Buffer]
+    scheduled: Schedule, router: Router, staged: dict[Buffer, Buffer]
 ) -> tuple[dict[Buffer, Location], dict[str, int]]:
-    lives = dict.fromkeys(scheduled.feeds, (0, 0))
+    levels, lives = router.levels, dict.fromkeys(scheduled.feeds, (0, 0))
     for number, level in enumerate(levels):
         for job in level:
             lives.update((b, (lives.get(b, (number,))[0], number)) for b in (*job.table.reads, *job.table.writes))
@@ -99,5 +109,5 @@ def _locate(
         if buffer.kind == "constant":
             append(buffer, "constants")
     rest = {b: (*life, b.nbytes) for b, life in lives.items() if b not in locations and b.kind != "state"}
-    offsets, sizes["arena"] = plan_arena(rest, ALIGNMENT)
+    offsets, sizes["arena"] = plan_arena(across_loops(rest, router.loops), ALIGNMENT)
     return locations | {buffer: Location("arena", offset) for buffer, offset in offsets.items()}, sizes

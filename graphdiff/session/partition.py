@@ -13,7 +13,6 @@ from graphdiff.graph.definition import static_positions
 from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of
 from graphdiff.session.pruning import PrunedGraph
 
-NATIVE_CONTROL = False
 _START = -1
 LEAVES = ("Const", "VariableV2", "ReadVariableOp", "NoOp")
 """These compute nothing, and belong to no step."""
@@ -140,8 +139,6 @@ class _Levels:
 
     def _static_in_bodies(self, node: Node) -> list[Source] | None:
         """The inputs that decide a shape in a body, or `None` if the host must drive it."""
-        if not NATIVE_CONTROL:
-            return None
         static: list[Source] = []
         for body in node.bodies:
             inner = _Levels(body.nodes, (), filter(self._is_foreseen, node.inputs))

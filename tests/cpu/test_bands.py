@@ -65,7 +65,8 @@ def case_of(build, shape):
 @pytest.mark.parametrize("name", APART | MIXED)
 def test_bands_change_no_result(name, rows):
     case = case_of((APART | MIXED)[name], (rows, 40))
-    kernels = chain_kernels(schedule(case.program, tuning(HOST)), HOST)
+    scheduled = schedule(case.program, tuning(HOST))
+    kernels = chain_kernels(scheduled.kernels, scheduled, HOST)
     assert name in MIXED or any(isinstance(kernel, Chain) for kernel in kernels)
     assert_backend_agrees(CpuBackend(3, HOST), case)
 
@@ -92,7 +93,8 @@ def test_products_run_in_bands(build, shapes, l2_bytes):
     host, random = replace(HOST, l2_bytes=l2_bytes), np.random.default_rng(0)
     feeds = tuple(ir.placeholder(F32, shape) for shape in shapes)
     case = Case(ir.Program(feeds, (build(*feeds),)), [random.normal(size=shape).astype(F32) for shape in shapes])
-    chains = [x for x in chain_kernels(schedule(case.program, tuning(host)), host) if isinstance(x, Chain)]
+    scheduled = schedule(case.program, tuning(host))
+    chains = [x for x in chain_kernels(scheduled.kernels, scheduled, host) if isinstance(x, Chain)]
     assert any(isinstance(kernel, Contraction) for chain in chains for kernel in chain.kernels)
     assert_backend_agrees(CpuBackend(3, host), case)
 

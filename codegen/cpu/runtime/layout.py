@@ -32,6 +32,8 @@ class Step(IntEnum):
     CHUNKS = 2
     PARALLEL = 3
     SCRATCH_BYTES = 4
+    JUMP = 5
+    JUMPS_IF_ZERO = 6
 
 
 class Pool(IntEnum):

@@ -17,6 +17,7 @@ from codegen.cpu.task import ENTRY
 from codegen.llvm.builder import BOOL, I32, I64, Function, Module, Pointer, PointerTo, Register
 
 _NANOSECONDS_BETWEEN_SIGNAL_CHECKS = 100_000_000
+_STEPS_BETWEEN_CLOCK_READINGS = 256
 _METH_FASTCALL = 0x80
 _PY_BUFFER_FIELDS, _PY_BUFFER_LENGTH = 10, 2
 _RECORD = PointerTo(I64)
@@ -143,15 +144,18 @@ def _define_advance(module: Module, run_step: str) -> str:
     """`progress` holds a step, and whether it has begun. Returns whether the run reached the commit in time."""
     function = Function(module, [_RECORD, _RECORD, I64], BOOL)
     plan, progress, deadline = function.parameters
-    with function.loop(progress.load(), read_field(plan, Plan.FIRST_COMMIT), carried=[read_field(progress, 1)]) as loop:
-        step = _step(plan, loop.index)
-        function.call(run_step, [plan, step, *loop.carried, deadline])
-        timed = (deadline != NEVER) & (read_field(step, Step.PARALLEL) != 0)
+    with function.while_([progress.load(), read_field(progress, 1), function.constant(1)]) as loop:
+        number, has_begun, count = loop.carried
+        loop.exit_unless(number < read_field(plan, Plan.FIRST_COMMIT))
+        step = _step(plan, number)
+        function.call(run_step, [plan, step, has_begun, deadline])
+        following, is_parallel = number + 1 + _jump(step), read_field(step, Step.PARALLEL) != 0
+        timed = (deadline != NEVER) & (is_parallel | (count % _STEPS_BETWEEN_CLOCK_READINGS == 0))
         with function.if_(timed), function.if_(now(function) >= deadline):
-            progress.store(loop.index)
-            (progress + 1).store(function.constant(1))
+            progress.store(function.select(is_parallel, number, following))
+            (progress + 1).store(is_parallel.cast(I64))
             function.ret(function.constant(False, BOOL))
-        loop.next = [function.constant(0)]
+        loop.next = [following, function.constant(0), count + 1]
     function.ret(function.constant(True, BOOL))
     return function.export("advance", "internal")
 
@@ -171,3 +175,20 @@ def _define_conclude(module: Module, run_step: str) -> str:
 
 def _step(plan: Pointer, number: Register) -> Pointer:
     return plan.load_pointer(Plan.STEPS, I64) + number * len(Step)
+
+
+def _jump(step: Pointer) -> Register:
+    fields = read_field(step, Step.JUMP), read_field(step, Step.JUMPS_IF_ZERO)
+    return jump_distance(step.load_pointer(Step.ARGUMENTS, I64), *fields)
+
+
+def jump_distance(arguments: Pointer, distance: Register, if_zero: Register) -> Register:
+    """How many steps are skipped after a task."""
+    function = arguments.function
+
+    def if_taken() -> list[Register]:
+        is_zero = arguments.load_pointer(0, I64).load() == 0
+        # A real branch lets the processor run ahead into the next step.
+        return function.choose(is_zero.cast(I64) == if_zero, lambda: [distance], lambda: [distance.like(0)])
+
+    return function.choose(distance != 0, if_taken, lambda: [distance])[0]

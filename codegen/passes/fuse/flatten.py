@@ -19,26 +19,24 @@ from codegen.passes.fuse.layouts import (
     strided,
     through,
 )
-from codegen.passes.fuse.nodes import Node, Point, Read, read
+from codegen.passes.fuse.nodes import Point, Read, read
 
 INDEX = np.dtype(np.int64)
 
 
-def flatten(roots: Sequence[ir.Value], inputs: Mapping[ir.Value, Node]) -> dict[ir.Value, Read]:
-    """Where to read each value that `roots` need. None may be empty."""
-    flattener = _Flattener()
-    reads = {value: read(node) for value, node in inputs.items()}
-    for value in ir.topological_order(roots):
-        if value not in reads:
-            flattener.origin = value.origin
-            reads[value] = flattener.convert(value, [reads[x] for x in value.operands])
-    return reads
-
-
-class _Flattener:
+class Flattener:
     def __init__(self) -> None:
         self.origin: Any = None
         self.copies: dict[Read, Read] = {}
+
+    def run(self, roots: Sequence[ir.Value], inputs: Mapping[ir.Value, Read]) -> dict[ir.Value, Read]:
+        """Where to read each value that `roots` need. None may be empty."""
+        reads = dict(inputs)
+        for value in ir.topological_order(roots):
+            if value not in reads:
+                self.origin = value.origin
+                reads[value] = self.convert(value, [reads[x] for x in value.operands])
+        return reads
 
     def convert(self, value: ir.Value, operands: list[Read]) -> Read:
         dtype, size, origin = value.dtype, value.size, value.origin

@@ -2,21 +2,69 @@
 
 import math
 from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 from codegen.ir import Shape
-from codegen.kernels import Access, Affine, Body, Bound, Buffer, Contraction, Formula, Map, Reduction, Scan, Scatter
+from codegen.kernels import (
+    Access,
+    Affine,
+    Body,
+    Bound,
+    Buffer,
+    Contraction,
+    Formula,
+    Map,
+    Reduction,
+    Scan,
+    Scatter,
+    Window,
+)
 from codegen.passes.fuse.bodies import write_body
 from codegen.passes.fuse.groups import Group
 from codegen.passes.fuse.layouts import cuts_within, extents_between
-from codegen.passes.fuse.nodes import Fold, Given, Node, Product, Read, Running, Scattered, Store, read
+from codegen.passes.fuse.nodes import Fold, Given, Node, Product, Read, Running, Scattered, Source, Store, read
+
+
+class Motion(NamedTuple):
+    """Of a window, over another node's memory."""
+
+    table: Node
+    start: int
+    step: int
+    alternates: bool = False
 
 
 class Buffers(dict[Node, Buffer]):
-    """Each node's memory. It is a temporary unless it has been set."""
+    """Each node's memory. Unless it is given or shared, it is a temporary."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.homes: dict[Node, Node] = {}
+        """The nodes that live in another's memory."""
+        self.motions: dict[Node, Motion] = {}
+        self.overwritten: set[Node] = set()
 
     def __missing__(self, node: Node) -> Buffer:
-        self[node] = node.buffer if isinstance(node, Given) else Buffer("temporary", node.dtype, node.size)
+        if motion := self.motions.get(node):
+            table, start, step, alternates = self[motion.table], *motion[1:]
+            self[node] = Window(
+                "window", node.dtype, node.size, table=table, start=start, step=step, alternates=alternates
+            )
+        elif node in self.homes:
+            self[node] = self[self.homes[node]]
+        else:
+            self[node] = node.buffer if isinstance(node, Given) else Buffer("temporary", node.dtype, node.size)
         return self[node]
+
+    def home(self, node: Node) -> Node:
+        """The node of the same block whose memory it is in."""
+        while node in self.homes and not isinstance(node, Source):
+            node = self.homes[node]
+        return node
+
+    def can_move(self, x: Read) -> bool:
+        """Whether this can be computed in some other memory, and will stay there."""
+        return x.direct and x.node not in self.overwritten and not isinstance(self.home(x.node), Source)
 
     def access(self, source: Read, extents: Shape) -> Access:
         layout = source.layout
@@ -73,7 +121,7 @@ def write_nest(group: Group, buffers: Buffers) -> Map | Reduction | Contraction 
             source = buffers[node.inputs[0].node]
             return Scan(node.size // (length * inner), length, inner, combiner, source, buffers[node])
         case Scattered(combiner=combiner):
-            indices, updates = (buffers[x.node] for x in node.inputs[1:])
+            indices, updates = (buffers[x.node] for x in node.inputs[1:3])
             return Scatter(updates.size // indices.size, combiner, indices, updates, buffers[node])
     return write_map(Draft.of(group), buffers) if group.fusible else None
 

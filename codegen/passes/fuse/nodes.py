@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.ir import Combiner, Shape
-from codegen.kernels import Buffer
+from codegen.kernels import Buffer, Kernel
 from codegen.passes.fuse.layouts import Axis, Cuts, Layout, contiguous, cuts_of, nest_together, normalised, strided
 
 
@@ -136,6 +136,13 @@ class Joined(Node):
 
     places: list[Layout]
     """Where each input goes."""
+
+
+@dataclass(eq=False, slots=True, repr=False)
+class Nested(Node):
+    """A loop or a branch. Each array that it fills is a plain node, with this as its one input."""
+
+    write: Callable[[], Kernel]
 
 
 def copy_of(source: Read, origin: Any = None) -> Point:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from codegen import ir
+from codegen.passes.legalise.blocks import legalise_around_blocks
 from codegen.passes.legalise.halves import remove_halves
 from codegen.passes.legalise.integers import remove_integer_products
 from codegen.passes.legalise.pairs import remove_complex
@@ -15,6 +16,8 @@ def legalise(program: ir.Program) -> ir.Program:
     last axis that holds its two parts.
     """
     values = ir.topological_order([*program.feeds, *program.state, *program.roots])
+    if any(map(ir.blocks_of, values)):
+        return legalise_around_blocks(program, legalise)
     dtypes = {value.dtype for value in values}
     if np.dtype(np.float16) in dtypes:
         program = remove_halves(program)

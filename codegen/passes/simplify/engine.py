@@ -24,6 +24,8 @@ class Rule:
     apply: Identity
 
     def matches(self, value: ir.Value) -> bool:
+        if ir.blocks_of(value):
+            return False
         function = value.function if isinstance(value, ir.Elementwise) else None
         return any(p == function if isinstance(p, str) else isinstance(value, p) for p in self.patterns)
 
