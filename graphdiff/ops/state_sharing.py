@@ -90,8 +90,8 @@ def get_variable(
     getter = options.pop("custom_getter")
     if getter is not None and not callable(getter):
         raise ValueError(f"custom_getter must be a function, not {getter!r}")
-    if options["constraint"] is None:
-        del options["constraint"]  # Getters that are older than this argument do not take it.
+    if getter is not None and not _takes(getter, "constraint"):
+        del options["constraint"]  # The getter is older than this argument.
     with name_scope(None):
         return (_find_or_make if getter is None else partial(getter, _find_or_make))(
             name=scope._full_name(name),
@@ -105,6 +105,11 @@ def get_variable(
             aggregation=aggregation,
             **options,
         )
+
+
+def _takes(function: Any, keyword: str) -> bool:
+    parameters = inspect.signature(function).parameters.values()
+    return any(x.name == keyword or x.kind is x.VAR_KEYWORD for x in parameters)
 
 
 def get_local_variable(
@@ -156,7 +161,7 @@ def _find_or_make(
         )
     start, dtype = (initializer, None) if is_value else _initial_value(name, initializer, shape, dtype)
     variable = shared[name] = Variable(
-        start, trainable, collections, validate_shape, caching_device, name, dtype=dtype, **options
+        start, trainable, collections, validate_shape, caching_device, name, dtype=dtype, shape=shape, **options
     )
     if regularizer is not None:
         with control_dependencies(None), name_scope(f"{variable.op.name}/Regularizer/"):
@@ -187,7 +192,7 @@ def _initial_value(name: str, initializer: Any, shape: TensorShape, dtype: DType
     if isinstance(initializer, type):
         initializer = initializer()
     signature = inspect.signature(initializer)
-    if shape.is_fully_defined() and signature.parameters:
+    if shape.is_fully_defined():
         whole = {"partition_info": None} if "partition_info" in signature.parameters else {}
         return partial(initializer, shape.as_list(), dtype=dtype, **whole), dtype
     try:

@@ -18,6 +18,7 @@ from graphdiff.train.checkpoints.writing import remove_checkpoint
 from graphdiff.train.gradient_descent import GradientDescentOptimizer, MomentumOptimizer
 from graphdiff.train.moving_averages import ExponentialMovingAverage
 from graphdiff.train.optimizer import Optimizer
+from graphdiff.train.queues import start_queue_runners
 from graphdiff.train.schedules import (
     cosine_decay,
     cosine_decay_restarts,

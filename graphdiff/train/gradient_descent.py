@@ -3,12 +3,15 @@
 from typing import Any
 
 from codegen import ir
-from graphdiff.graph import IndexedSlices, Op, Tensor
+from graphdiff.graph import DType, IndexedSlices, Op, Tensor, dtypes
 from graphdiff.ops.casts import cast
 from graphdiff.ops.state_updates import scatter_sub
 from graphdiff.ops.state_variables import Variable
 from graphdiff.train.optimizer import Optimizer, RuleOptimizer
 from graphdiff.train.updates import apply_update, update_op
+
+_COMPLEX = {dtypes.complex64, dtypes.complex128}
+"""The rules here are linear in the gradient, so they hold for these too."""
 
 
 @update_op("ApplyGradientDescent", "var", "alpha grad", sparse=False)
@@ -26,6 +29,9 @@ class GradientDescentOptimizer(Optimizer):
 
     def _prepare(self) -> None:
         self._learning_rate_tensor = self._as_scalar(self._learning_rate, "learning_rate")
+
+    def _valid_dtypes(self) -> set[DType]:
+        return super()._valid_dtypes() | _COMPLEX
 
     def _apply_dense(self, grad: Tensor, var: Variable) -> Tensor:
         return apply_update("ApplyGradientDescent", [var], self._learning_rate_tensor, grad)
@@ -63,6 +69,9 @@ class MomentumOptimizer(RuleOptimizer):
     def _prepare(self) -> None:
         self._learning_rate_tensor = self._as_scalar(self._learning_rate, "learning_rate")
         self._momentum_tensor = self._as_scalar(self._momentum, "momentum")
+
+    def _valid_dtypes(self) -> set[DType]:
+        return super()._valid_dtypes() | _COMPLEX
 
     def _apply_rule(self, grad: Any, var: Variable) -> Tensor:
         inputs = self._learning_rate_tensor, grad, self._momentum_tensor

@@ -5,6 +5,7 @@ from typing import Any
 
 from graphdiff.autodiff.gradients import gradients
 from graphdiff.graph import (
+    DType,
     Graph,
     GraphKeys,
     IndexedSlices,
@@ -105,6 +106,7 @@ class Optimizer:
         """An op that updates each variable by its gradient, skipping `None`, and then adds 1 to `global_step`."""
         pairs = _usable_pairs(list(grads_and_vars))
         variables = [variable for _, variable in pairs]
+        self._assert_valid_dtypes(variables)
         graph = graph_of(variables)
         with graph.as_default():
             with control_dependencies(None):
@@ -124,7 +126,7 @@ class Optimizer:
     def _update(self, grad: Any, variable: Variable) -> Any:
         with name_scope(f"update_{variable.op.name}"):
             if not isinstance(grad, IndexedSlices):
-                update = self._apply_dense(convert_to_tensor(grad, variable.dtype), variable)
+                update = self._apply_dense(convert_to_tensor(grad, preferred_dtype=variable.dtype), variable)
             elif variable.constraint is None:
                 update = self._apply_sparse_duplicate_indices(grad, variable)
             else:
@@ -151,6 +153,10 @@ class Optimizer:
 
     def _create_slots(self, var_list: list[Variable]) -> None:
         """Make the variables that the updates of `var_list` need."""
+
+    def _valid_dtypes(self) -> set[DType]:
+        """The dtypes of the variables that this optimizer can train."""
+        return {dtypes.float16, dtypes.float32, dtypes.float64}
 
     def _prepare(self) -> None:
         """Make the tensors that all the updates share."""
@@ -212,6 +218,12 @@ class Optimizer:
         """What `_create_non_slot_variable` made, or `None`."""
         return self._non_slot_dict.get((name, graph or get_default_graph()))
 
+    def _assert_valid_dtypes(self, tensors: Iterable[Any]) -> None:
+        """Raise `ValueError` unless each has one of `_valid_dtypes`."""
+        for x in tensors:
+            if x.dtype not in self._valid_dtypes():
+                raise ValueError(f"{type(self).__name__} cannot train '{x.name}', which is {x.dtype.name}")
+
     def _call_if_callable(self, param: Any) -> Any:
         """A hyperparameter that may have been given as a function."""
         return param() if callable(param) else param
@@ -249,11 +261,9 @@ def _usable_pairs(pairs: list[tuple[Any, Variable]]) -> list[tuple[Any, Variable
         raise ValueError("there are no variables to update")
     for _, variable in pairs:
         if not isinstance(variable, Variable):
-            raise TypeError(f"only a tf.Variable can be updated, not {variable!r}")
+            kind = NotImplementedError if isinstance(variable, Tensor) else TypeError
+            raise kind(f"only a tf.Variable can be updated, not {variable!r}")
     usable = [(grad, variable) for grad, variable in pairs if grad is not None]
-    for _, variable in usable:
-        if not (variable.dtype.is_floating or variable.dtype.is_complex):
-            raise ValueError(f"'{variable.name}' is {variable.dtype.name}, but only floating variables can be trained")
     if not usable:
         names = ", ".join(variable.name for _, variable in pairs)
         raise ValueError(f"No gradients provided for any variable ({names}): the loss does not depend on them smoothly")

@@ -7,6 +7,7 @@ import numpy as np
 
 from codegen import ir
 from graphdiff.graph import (
+    OPS,
     IndexedSlices,
     NotDifferentiable,
     Op,
@@ -88,14 +89,13 @@ def update_op(op_type: str, variables: str, others: str, sparse: bool = True) ->
     return register
 
 
-def apply_update(op_type: str, variables: Sequence[Any], *others: Any, **attrs: Any) -> Tensor:
-    """The op, with `others` in the variables' dtype. It is the sparse one if the gradient is an `IndexedSlices`."""
-    first: Variable = variables[0]
+def apply_update(op_type: str, variables: Sequence[Variable], *others: Any, **attrs: Any) -> Tensor:
+    """The op, with the scalars in the variables' dtype. It is the sparse one if the gradient is an `IndexedSlices`."""
     inputs = [variable.handle for variable in variables]
-    for other in others:
+    for name, other in zip(OPS[op_type].input_names[len(inputs) :], others, strict=True):
         if isinstance(other, IndexedSlices):
             op_type = f"Sparse{op_type}"
             inputs += [other.values, convert_to_tensor(other.indices)]
         else:
-            inputs.append(cast(other, first.dtype))
+            inputs.append(other if name == "grad" else cast(other, variables[0].dtype))
     return apply_op(op_type, inputs, **attrs)

@@ -191,8 +191,9 @@ def _by_name(var_list: Any) -> dict[str, Variable]:
             raise TypeError(f"only a tf.Variable can be saved, not {variable!r}")
         if is_named and not (isinstance(name, str) and name[:1] > "\0"):
             raise TypeError(f"the keys of var_list must be names, not {name!r}")
-        if named.setdefault(name or variable.op.name, variable) is not variable:
-            raise ValueError(f"two variables in var_list are named '{variable.op.name}'")
+        if (name := name or variable.op.name) in named:
+            raise ValueError(f"two variables in var_list are named '{name}'")
+        named[name] = variable
     if len(set(named.values())) < len(named):
         raise ValueError("var_list gives one variable two names, so it would be restored twice")
     return named
