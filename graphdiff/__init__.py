@@ -102,10 +102,10 @@ from graphdiff.ops.arithmetic import (
 from graphdiff.ops.arithmetic import truediv as divide
 from graphdiff.ops.assertions import (
     Assert,
+    add_check_numerics_ops,
     assert_equal,
     assert_greater,
     assert_greater_equal,
-    assert_integer,
     assert_less,
     assert_less_equal,
     assert_near,
@@ -114,12 +114,9 @@ from graphdiff.ops.assertions import (
     assert_non_positive,
     assert_none_equal,
     assert_positive,
-    assert_rank,
-    assert_rank_at_least,
-    assert_rank_in,
-    assert_scalar,
-    assert_type,
     check_numerics,
+    is_non_decreasing,
+    is_strictly_increasing,
 )
 from graphdiff.ops.assertions import assert_all_finite as verify_tensor_all_finite
 from graphdiff.ops.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
@@ -222,6 +219,16 @@ from graphdiff.ops.segments import (
     unsorted_segment_sum,
 )
 from graphdiff.ops.selection import boolean_mask, dynamic_partition, dynamic_stitch, unique, unique_with_counts
+from graphdiff.ops.shape_assertions import (
+    assert_integer,
+    assert_proper_iterable,
+    assert_rank,
+    assert_rank_at_least,
+    assert_rank_in,
+    assert_same_float_dtype,
+    assert_scalar,
+    assert_type,
+)
 from graphdiff.ops.shapes import ensure_shape, expand_dims, rank, reshape, shape, shape_n, size, squeeze
 from graphdiff.ops.shuffling import random_shuffle
 from graphdiff.ops.slicing import strided_slice

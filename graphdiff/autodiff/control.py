@@ -6,17 +6,20 @@ from typing import Any
 from graphdiff.autodiff.gradients import Gradient, add_gradients, backpropagate
 from graphdiff.autodiff.paths import ancestors, between
 from graphdiff.autodiff.recall import link
-from graphdiff.graph import IndexedSlices, Operation, RegisterGradient, Tensor, convert_to_tensor
+from graphdiff.graph import IndexedSlices, Operation, RegisterGradient, Tensor, convert_to_tensor, dtypes
 from graphdiff.graph.blocks import Block
+from graphdiff.ops.casts import cast
 from graphdiff.ops.control.lists import read, zeros_for
 from graphdiff.ops.control.owners import LoopBuilder, make_if, results_of
 from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.fills import zeros
+from graphdiff.ops.joining import concat
 from graphdiff.ops.scattering import tensor_scatter_nd_add
-from graphdiff.ops.shapes import expand_dims
+from graphdiff.ops.shapes import expand_dims, shape_of
 
 
 @RegisterGradient("If")
-def _IfGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
+def _IfGrad(op: Operation, *grads: Tensor | None) -> list[Any]:
     graph, captured = op.graph, [x for x in op.inputs[1:] if needs_gradient(x)]
     blocks, found = [graph._new_block(), graph._new_block()], []
     for backward, forward in zip(blocks, op.blocks, strict=True):
@@ -28,12 +31,29 @@ def _IfGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
     reached = [x for x in captured if any(x in branch for branch in found)]
     if not reached:
         return [None] * len(op.inputs)
-    results = []
-    for backward, branch in zip(blocks, found, strict=True):
+    # Inside a loop the rows would differ in number from trip to trip, and the host would have to drive it.
+    is_outermost = blocks[0].parent is None
+    sparse = {x for x in reached if is_outermost and all(isinstance(g[x], IndexedSlices) for g in found if x in g)}
+    results: list[list[Tensor]] = [[], []]
+    for backward, branch, tensors in zip(blocks, found, results, strict=True):
         with graph._inside(backward):
-            results.append([convert_to_tensor(branch[x]) if x in branch else zeros_for(x) for x in reached])
-    totals = dict(zip(reached, make_if(op.inputs[0], blocks, results), strict=True))
+            for x in reached:
+                tensors += _rows(branch.get(x), x) if x in sparse else [_dense(branch.get(x), x)]
+    outputs = iter(make_if(op.inputs[0], blocks, results))
+    totals = {
+        x: IndexedSlices(next(outputs), next(outputs), shape_of(x)) if x in sparse else next(outputs) for x in reached
+    }
     return [None, *map(totals.get, op.inputs[1:])]
+
+
+def _dense(grad: Gradient | None, x: Tensor) -> Tensor:
+    return zeros_for(x) if grad is None else convert_to_tensor(grad)
+
+
+def _rows(grad: Any, x: Tensor) -> list[Tensor]:
+    if grad is None:
+        return [zeros(concat([zeros([1], dtypes.int64), shape_of(x)[1:]], 0), x.dtype), zeros([0], dtypes.int64)]
+    return [grad.values, cast(grad.indices, dtypes.int64)]
 
 
 @RegisterGradient("While")
@@ -62,7 +82,7 @@ def _WhileGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
             row = results[place]
             seeds.append((row, read(grad, trip, row.spec.shape, is_tape=True, like=row)))
         found = backpropagate(forward, seeds, parameters + captured)
-        updated = [convert_to_tensor(found[x]) if x in found else zeros_for(x) for x in parameters]
+        updated = [_dense(found.get(x), x) for x in parameters]
     reached = [x for x in captured if x in found]
     for x in reached:
         total = builder.carry(passed[x] if x in passed else zeros_for(x), x.spec.shape)

@@ -6,7 +6,6 @@ from graphdiff.ops.assertions import (
     assert_equal,
     assert_greater,
     assert_greater_equal,
-    assert_integer,
     assert_less,
     assert_less_equal,
     assert_near,
@@ -15,11 +14,19 @@ from graphdiff.ops.assertions import (
     assert_non_positive,
     assert_none_equal,
     assert_positive,
+    check_numerics,
+    is_non_decreasing,
+    is_strictly_increasing,
+)
+from graphdiff.ops.logic import is_finite, is_inf, is_nan
+from graphdiff.ops.shape_assertions import (
+    assert_integer,
+    assert_proper_iterable,
     assert_rank,
     assert_rank_at_least,
     assert_rank_in,
+    assert_same_float_dtype,
     assert_scalar,
+    assert_shapes,
     assert_type,
-    check_numerics,
 )
-from graphdiff.ops.logic import is_finite, is_inf, is_nan

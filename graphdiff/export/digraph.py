@@ -3,6 +3,7 @@
 from typing import Any
 
 from graphdiff.export.selection import select_ops
+from graphdiff.graph.blocks import hidden_inputs
 
 
 def to_networkx(graph: Any) -> Any:
@@ -10,6 +11,7 @@ def to_networkx(graph: Any) -> Any:
 
     A node has `op`, `type`, `device`, `source`, `derivative_order` and `forward_op` (a name, or `None`). Every edge has
     `control`. A data edge also has `tensor` (a name), `dtype`, `shape`, and `input`, its place among the op's inputs.
+    The results of a branch or a body follow the inputs of the `If` or `While` that owns it.
     """
     import networkx
 
@@ -24,7 +26,7 @@ def to_networkx(graph: Any) -> Any:
             derivative_order=op.derivative_order,
             forward_op=op.forward_op and op.forward_op.name,
         )
-        for position, x in enumerate(op.inputs):
+        for position, x in enumerate([*op.inputs, *hidden_inputs(op)]):
             carried = {"tensor": x.name, "dtype": x.dtype.name, "shape": x.spec.shape}
             digraph.add_edge(x.op.name, op.name, control=False, input=position, **carried)
         digraph.add_edges_from((earlier.name, op.name, {"control": True}) for earlier in op.control_inputs)

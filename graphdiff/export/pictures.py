@@ -9,10 +9,18 @@ from typing import Any
 from graphdiff.export.boxes import MOST_BOXES, Box, Scope, group_ops
 from graphdiff.export.selection import select_ops
 from graphdiff.graph import Graph, Operation, Tensor, format_dims
+from graphdiff.graph.blocks import hidden_inputs
 
 _FILLS = ("#e9ecef", "#bfdcf5", "#fcd9a8", "#c5e8c0", "#e3cdf2", "#f7c4c9")
 """By order of derivative. The last serves for all higher orders."""
-_SHAPES = {"Placeholder": "invhouse", "PlaceholderWithDefault": "invhouse", "VariableV2": "cylinder"}
+_SHAPES = {
+    "Placeholder": "invhouse",
+    "PlaceholderWithDefault": "invhouse",
+    "VariableV2": "cylinder",
+    "If": "diamond",
+    "While": "hexagon",
+    "LoopVariable": "invhouse",
+}
 _CLUSTER_LOOK = 'labeljust=l style=rounded color="#adb5bd" fontcolor="#495057"'
 _LONGEST_LINE = 120
 _PREAMBLE = """digraph graphdiff {
@@ -123,7 +131,7 @@ def _edges(boxes: Boxes) -> Iterator[str]:
     carried: dict[tuple[int, int], dict[Tensor, None]] = defaultdict(dict)
     controls: dict[tuple[int, int], None] = {}
     for op, head in numbers.items():
-        for tensor in op.inputs:
+        for tensor in (*op.inputs, *hidden_inputs(op)):
             carried[numbers[tensor.op], head][tensor] = None
         controls.update(((numbers[earlier], head), None) for earlier in op.control_inputs)
     for (tail, head), tensors in carried.items():

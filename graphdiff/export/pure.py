@@ -66,7 +66,9 @@ def _obstacles(nodes: Sequence[Node], from_inputs: set[Source]) -> dict[Operatio
     reasons = {}
     for node in nodes:
         op, definition = node.op, node.op.definition
-        if definition.updates:
+        if node.bodies or any(x.dtype.depth for x in node.outputs):
+            reasons[op] = "conditionals, loops and TensorArrays are not exported"
+        elif definition.updates:
             reasons[op] = "it changes a variable"
         elif definition.is_random:
             reasons[op] = "it is random"

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from graphdiff.graph import Graph, IndexedSlices, Operation, Tensor, graph_of
+from graphdiff.graph.blocks import hidden_inputs
 from graphdiff.graph.nest import flatten
 
 
@@ -28,6 +29,6 @@ def ancestry(roots: Iterable[Operation], given: Collection[Tensor] = ()) -> list
         op = pending.pop()
         if op not in found:
             found.add(op)
-            pending += [tensor.op for tensor in op.inputs if tensor not in given]
+            pending += [tensor.op for tensor in (*op.inputs, *hidden_inputs(op)) if tensor not in given]
             pending += op.control_inputs
     return sorted(found, key=lambda op: op.index)

@@ -62,6 +62,14 @@ def admit_control(block: Block | None, op: Operation) -> bool:
     return True
 
 
+def hidden_inputs(op: Operation) -> list[Tensor]:
+    """What an op takes besides its inputs: the results of its blocks, or a loop variable's initial value."""
+    if op.type == "LoopVariable" and op.block is not None and hasattr(op.block, "owner"):
+        initial = op.block.owner.inputs[: op.block.owner.attrs["N"]]
+        return [x for x, own in zip(initial, op.block.parameters, strict=False) if own.op is op]
+    return [x for block in op.blocks for x in block.results if x is not None and x.op.block is block]
+
+
 def out_of_reach(op: Operation) -> str:
     return (
         f"{op} was made inside a conditional or a loop, and cannot be used outside it\n"

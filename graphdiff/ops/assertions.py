@@ -15,13 +15,12 @@ from graphdiff.graph import (
     Tensor,
     TensorSpec,
     apply_op,
-    as_dtype,
     control_dependencies,
     convert_matching,
     convert_to_tensor,
     create_op,
-    dtypes,
     format_dims,
+    get_default_graph,
     name_scope,
     register_op,
 )
@@ -29,10 +28,9 @@ from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.ops import logic
 from graphdiff.ops.arguments import renamed
 from graphdiff.ops.identity import identity
-from graphdiff.ops.reductions import reduce_all, reduce_any
-from graphdiff.ops.shapes import rank as rank_of
-from graphdiff.ops.shapes import shape
-from graphdiff.ops.state import no_op
+from graphdiff.ops.reductions import reduce_all
+from graphdiff.ops.shapes import reshape
+from graphdiff.ops.state import group
 from graphdiff.ops.summarising import summarised
 
 
@@ -185,85 +183,34 @@ def assert_near(
     message: Any = None,
     name: str | None = None,
 ) -> Operation:
-    """An op that fails the run unless `|x - y| <= atol + rtol * |y|`. Both default to ten times the dtype's epsilon."""
+    """An op that fails the run unless `|x - y| < atol + rtol * |y|`. Both default to ten times the dtype's epsilon."""
     with name_scope(name, "assert_near", [x, y, rtol, atol]):
         x, y = convert_matching(x, y)
         default = 10 * np.finfo(x.dtype.numpy).eps
         rtol, atol = (convert_to_tensor(default if t is None else t, x.dtype.real_dtype) for t in (rtol, atol))
         if data is None:
             data = ["x and y are not equal to tolerance", f"x ({x.name}) = ", x, f"y ({y.name}) = ", y]
-        near = reduce_all(abs(x - y) <= atol + rtol * abs(y))
+        near = reduce_all(abs(x - y) < atol + rtol * abs(y))
         return Assert(near, [*([] if message is None else [message]), *data], summarize)
 
 
-def _require_rank(
-    x: Any, ranks: Sequence[Any], compare: Callable[..., Any], claim: str, data: Any, summarize: Any, message: Any
-) -> Operation:
-    x, ranks = convert_to_tensor(x), [convert_to_tensor(rank, name="rank") for rank in ranks]
-    for rank in ranks:
-        if rank.dtype is not dtypes.int32:
-            raise TypeError(f"a rank must be int32, not {rank.dtype.name}")
-        if rank.spec.shape not in ((), None):
-            raise ValueError(f"a rank must be a scalar, but '{rank.name}' is {rank.spec}")
-    holds = reduce_any(compare(rank_of(x), ranks))
-    if holds.spec.value is None:
-        data = (
-            [message or "", f"Tensor {x.name} must have {claim}", *ranks, "Received shape: ", shape(x)]
-            if data is None
-            else data
-        )
-        return Assert(holds, data, summarize)
-    if not holds.spec.value:
-        wanted = ", ".join(str(rank.spec.value) for rank in ranks)
-        raise ValueError(f"{message or ''}  Tensor {x.name} must have {claim} {wanted}, but is {x.spec}".lstrip())
-    return no_op("static_checks_determined_all_ok")
+def is_non_decreasing(x: Any, name: str | None = None) -> Tensor:
+    """Whether no element, in row-major order, is less than the one before it."""
+    with name_scope(name, "is_non_decreasing", [x]):
+        flat = reshape(x, [-1])
+        return reduce_all(flat[:-1] <= flat[1:])
 
 
-def assert_rank(
-    x: Any, rank: Any, data: Any = None, summarize: Any = None, message: Any = None, name: str | None = None
-) -> Operation:
-    """An op that fails the run unless `x` has this rank. Raises `ValueError` now if it is known not to."""
-    with name_scope(name, "assert_rank", [x, rank]):
-        return _require_rank(x, [rank], logic.equal, "rank", data, summarize, message)
+def is_strictly_increasing(x: Any, name: str | None = None) -> Tensor:
+    """Whether each element, in row-major order, is greater than the one before it."""
+    with name_scope(name, "is_strictly_increasing", [x]):
+        flat = reshape(x, [-1])
+        return reduce_all(flat[:-1] < flat[1:])
 
 
-def assert_rank_at_least(
-    x: Any, rank: Any, data: Any = None, summarize: Any = None, message: Any = None, name: str | None = None
-) -> Operation:
-    """The same as `assert_rank`, but a higher rank passes too."""
-    with name_scope(name, "assert_rank_at_least", [x, rank]):
-        return _require_rank(x, [rank], logic.greater_equal, "rank at least", data, summarize, message)
-
-
-def assert_rank_in(
-    x: Any, ranks: Any, data: Any = None, summarize: Any = None, message: Any = None, name: str | None = None
-) -> Operation:
-    """The same as `assert_rank`, for any of several ranks."""
-    with name_scope(name, "assert_rank_in", [x]):
-        return _require_rank(x, list(ranks), logic.equal, "a rank among", data, summarize, message)
-
-
-def assert_scalar(tensor: Any, name: str | None = None, message: Any = None) -> Tensor:
-    """`tensor`. Raises `ValueError` unless it is known to be a scalar."""
-    tensor = convert_to_tensor(tensor, name=name)
-    if tensor.spec.shape != ():
-        raise ValueError(f"{message or ''} '{tensor.name}' must be a scalar, but is {tensor.spec}".lstrip())
-    return tensor
-
-
-def assert_type(tensor: Any, tf_type: Any, message: Any = None, name: str | None = None) -> Operation:
-    """Raises `TypeError` unless `tensor` has this dtype. The op that it gives does nothing."""
-    with name_scope(name, "assert_type", [tensor]):
-        tensor, dtype = convert_to_tensor(tensor), as_dtype(tf_type)
-        if tensor.dtype is not dtype:
-            raise TypeError(f"{message or ''} '{tensor.name}' must be {dtype.name}, not {tensor.dtype.name}".lstrip())
-        return no_op("statically_determined_correct_type")
-
-
-def assert_integer(x: Any, message: Any = None, name: str | None = None) -> Operation:
-    """Raises `TypeError` unless `x` holds integers. The op that it gives does nothing."""
-    with name_scope(name, "assert_integer", [x]):
-        x = convert_to_tensor(x)
-        if not x.dtype.is_integer:
-            raise TypeError(f"{message or ''} '{x.name}' must hold integers, not {x.dtype.name}".lstrip())
-        return no_op("statically_determined_was_integer")
+def add_check_numerics_ops() -> Operation:
+    """An op that checks every floating tensor of the default graph. `Session.find_nan` needs no such ops."""
+    ops = get_default_graph().get_operations()
+    if any(op.blocks for op in ops):
+        raise ValueError("add_check_numerics_ops cannot reach into a conditional or a loop; use Session.find_nan")
+    return group([check_numerics(y, y.name) for op in ops for y in op.outputs if y.dtype.kind == "f"])

@@ -99,6 +99,8 @@ class PrintV2(HostOp):
 
     def compute(self, *inputs: np.ndarray) -> None:
         shown = [abridged(value, self.summarize) for value in inputs]
+        if self.is_alone and inputs[0].shape == ():
+            shown = [summarised(inputs[0], (), 1)]
         text = "".join(itertools.chain(*zip(self.texts, [*shown, ""], strict=True)))
         if self.output_stream.startswith("file://"):
             with open(self.output_stream.removeprefix("file://"), "a", encoding="utf-8") as file:
@@ -188,4 +190,5 @@ def print_(
         order += map(int, pieces[1::2])
     texts[-1] += end
     attrs = {"texts": tuple(texts), "summarize": summarize, "output_stream": stream or output_stream}
-    return create_op("PrintV2", [tensors[number] for number in order], name, **attrs)
+    is_alone = len(inputs) == 1 and isinstance(inputs[0], TensorLike)  # Only then is a string not quoted.
+    return create_op("PrintV2", [tensors[number] for number in order], name, is_alone=is_alone, **attrs)

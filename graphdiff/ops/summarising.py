@@ -30,13 +30,14 @@ def _bracketed(texts: list[str], shape: Sequence[int]) -> str:
     if len(shape) < 2 or not texts:
         return " ".join(texts)
     step = math.prod(shape[1:])
-    return "".join(f"[{_bracketed(texts[start : start + step], shape[1:])}]" for start in range(0, len(texts), step))
+    rows = (texts[start : start + step] for start in range(0, len(texts), step))
+    return "".join(f"[{_bracketed(row, shape[1:])}{'...' * (len(shape) == 2 and len(row) < step)}]" for row in rows)
 
 
 def abridged(array: np.ndarray, ends: int, indent: int = 1) -> str:
     """A tensor with only `ends` entries at each end of each axis, or all if that is negative."""
     if array.ndim == 0:
-        return _element(array[()], '"' * (indent > 1))
+        return _element(array[()], '"')
     gap = " " if array.ndim == 1 else "\n" * (array.ndim - 1) + " " * indent
     return f"[{gap.join(_entries(array, ends, indent))}]"
 

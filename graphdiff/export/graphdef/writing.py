@@ -12,6 +12,7 @@ from graphdiff.export.refusals import refuse_ops
 from graphdiff.formats.extras import require
 from graphdiff.formats.messages import as_message, message_class
 from graphdiff.graph import Graph, Operation
+from graphdiff.graph.blocks import hidden_inputs
 
 _PRODUCER = 134
 """The version of the format that TensorFlow 1.15 writes."""
@@ -38,11 +39,13 @@ def write_ops(ops: Sequence[Operation], add_shapes: bool = False, only_to_show: 
                 nodes.add("Identity" if len(outputs) == 1 else "IdentityN", *outputs)
         except ValueError as error:
             reasons[op], outputs = str(error), list(map(output_of, op.outputs))
-            nodes.bare(op.type, [output_of(x) for x in op.inputs])
+            nodes.bare(op.type, [output_of(x) for x in (*op.inputs, *hidden_inputs(op))])
         node = graph_def.node[-1]
         node.name = op.name
         if op.gradient_type != op.type == node.op:
             write_attr(node.attr["_gradient_op_type"], "string", op.gradient_type)
+        elif node.op == "Snapshot":  # TensorFlow registers no gradient for it.
+            write_attr(node.attr["_gradient_op_type"], "string", "Identity")
         if add_shapes and len(outputs) == len(op.outputs):
             write_attr(node.attr["_output_shapes"], "list(shape)", [y.spec.shape for y in op.outputs])
     refuse_ops("these ops cannot be exported as a GraphDef:", {} if only_to_show else reasons)
@@ -50,6 +53,10 @@ def write_ops(ops: Sequence[Operation], add_shapes: bool = False, only_to_show: 
 
 
 def _translate(nodes: Nodes, op: Operation) -> list[Output]:
+    if op.blocks or op.type == "LoopVariable":
+        raise ValueError("conditionals and loops are not exported")
+    if any(x.dtype.depth for x in (*op.inputs, *op.outputs)):
+        raise ValueError("TensorArrays and the tapes of loops are not exported")
     inputs = [output_of(x) for x in op.inputs]
     results = EXPANSIONS[op.type](nodes, *inputs, **op.attrs) if op.type in EXPANSIONS else None
     if results is None:

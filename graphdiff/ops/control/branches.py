@@ -4,7 +4,17 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from graphdiff.graph import IndexedSlices, Tensor, convert_to_tensor, dtypes, get_default_graph, name_scope, structures
+from graphdiff.graph import (
+    IndexedSlices,
+    Operation,
+    Tensor,
+    constant,
+    convert_to_tensor,
+    dtypes,
+    get_default_graph,
+    name_scope,
+    structures,
+)
 from graphdiff.ops.arguments import renamed
 from graphdiff.ops.assertions import Assert
 from graphdiff.ops.casts import cast
@@ -36,11 +46,23 @@ def cond(
     if isinstance(pred, bool):
         raise TypeError("pred must be a tensor, not a Python bool; use Python's own `if`")
     with name_scope(name, "cond", [pred]):
-        return _unpacked(_choose(as_predicate(pred, "pred"), true_fn, false_fn), strict)
+        return _choose(as_predicate(pred, "pred"), *(_unpacking(function, strict) for function in (true_fn, false_fn)))
 
 
-def _unpacked(result: Any, strict: bool) -> Any:
-    return result[0] if not strict and type(result) in (list, tuple) and len(result) == 1 else result
+def _unpacking(function: Branch, strict: bool) -> Branch:
+    def unpacked() -> Any:
+        result = function()
+        return result[0] if type(result) in (list, tuple) and len(result) == 1 else result
+
+    return function if strict else unpacked
+
+
+def _as_result(leaf: Any, taken: bool) -> Any:
+    """An op becomes the predicate's value, which waits for it."""
+    if not isinstance(leaf, Operation):
+        return converted(leaf)
+    with leaf.graph.control_dependencies([leaf]):
+        return constant(taken)
 
 
 def _choose(predicate: Tensor, *functions: Branch) -> Any:
@@ -49,8 +71,8 @@ def _choose(predicate: Tensor, *functions: Branch) -> Any:
     for block, function, name in zip(blocks, functions, ["then", "else"], strict=True):
         with graph._inside(block), graph.name_scope(name):
             returned.append(function())
-            leaves.append([converted(leaf) for leaf in structures.flatten(returned[-1])])
-    structures.assert_same_structure(*(_unpacked(x, False) for x in returned), check_types=False)
+            leaves.append([_as_result(leaf, name == "then") for leaf in structures.flatten(returned[-1])])
+    structures.assert_same_structure(returned[0], returned[1], check_types=False)
 
     results: list[list[Tensor]] = [[], []]
     models = []
@@ -62,9 +84,9 @@ def _choose(predicate: Tensor, *functions: Branch) -> Any:
                 tensors += parts(aligned[-1])
         if kind_of(aligned[0]) != kind_of(aligned[1]):
             raise ValueError(f"one branch gives {kind_of(aligned[0])} where the other gives {kind_of(aligned[1])}")
-        models.append(aligned)
+        models.append(aligned[0]._or(aligned[1]) if isinstance(aligned[0], TensorArray) else aligned[0])
     outputs = iter(make_if(predicate, blocks, results))
-    return structures.pack_sequence_as(returned[0], [_either(*pair, rebuilt(pair[0], outputs)) for pair in models])
+    return structures.pack_sequence_as(returned[0], [rebuilt(model, outputs) for model in models])
 
 
 def _aligned(leaf: Any, other: Any) -> Any:
@@ -76,14 +98,10 @@ def _aligned(leaf: Any, other: Any) -> Any:
     return leaf
 
 
-def _either(first: Any, second: Any, result: Any) -> Any:
-    return result._after_either(first, second) if isinstance(result, TensorArray) else result
-
-
 def _select(index: Tensor, functions: Sequence[Branch], first: int = 0) -> Any:
     """The function numbered `index`, by bisection."""
     if len(functions) == 1:
-        return functions[0]()
+        return structures.map_structure(partial(_as_result, taken=first == 0), functions[0]())
     half = len(functions) // 2
     lower, upper = functions[:half], functions[half:]
     return _choose(
@@ -96,7 +114,7 @@ def case(
 ) -> Any:
     """What the function of the first true predicate gives, or else what `default` gives.
 
-    The run fails if several are true and `exclusive` is set. With no `default`, the last function is the default.
+    The run fails if several are true and `exclusive` is set. With no `default`, the last pair is the default.
     """
     if not isinstance(pred_fn_pairs, list | tuple | dict):
         raise TypeError(f"pred_fn_pairs must be a list or a dict of predicates and functions, not {pred_fn_pairs!r}")
@@ -110,12 +128,12 @@ def case(
     functions = [function for _, function in pairs] + ([] if default is None else [default])
     require_callable(default=functions[-1] if functions else None)
     with name_scope(name, "case", [predicate for predicate, _ in pairs]):
-        predicates = [as_predicate(predicate, "each predicate") for predicate, _ in pairs]
+        predicates = [as_predicate(predicate, "each predicate") for predicate, _ in pairs][: len(functions) - 1]
         checks, flags = [], cast(stack([*predicates, True]), dtypes.int32)
         if exclusive:
             checks.append(Assert(reduce_sum(flags) <= 2, ["more than one predicate is true:", flags[:-1]], len(pairs)))
         with get_default_graph().control_dependencies(checks):
-            return _unpacked(_select(argmax(flags), functions), strict)
+            return _select(argmax(flags), [_unpacking(function, strict) for function in functions])
 
 
 def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: str | None = "switch_case") -> Any:

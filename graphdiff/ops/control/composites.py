@@ -3,19 +3,15 @@
 from collections.abc import Iterator
 from typing import Any
 
-from graphdiff.graph import IndexedSlices, Operation, Tensor, TensorSpec, constant, convert_to_tensor, dtypes
+from graphdiff.graph import IndexedSlices, Tensor, convert_to_tensor, dtypes
 from graphdiff.ops.casts import cast
 from graphdiff.ops.control.tensor_array import TensorArray
 from graphdiff.ops.shapes import reshape
 
 
 def converted(leaf: Any, preferred_dtype: Any = None) -> Any:
-    """An op becomes a `True` that waits for it."""
     if leaf is None or isinstance(leaf, TensorArray | IndexedSlices):
         return leaf
-    if isinstance(leaf, Operation):
-        with leaf.graph.control_dependencies([leaf]):
-            return constant(True)
     return convert_to_tensor(leaf, preferred_dtype=preferred_dtype)
 
 
@@ -49,7 +45,7 @@ def kind_of(leaf: Any) -> str:
 
 def as_predicate(value: Any, role: str) -> Tensor:
     predicate = convert_to_tensor(value)
-    spec: TensorSpec = predicate.spec
+    spec = predicate.spec
     if spec.dtype is not dtypes.bool:
         raise TypeError(f"{role} must be a bool, but '{predicate.name}' is {spec}")
     if any(extent not in (1, None) for extent in spec.shape or ()):

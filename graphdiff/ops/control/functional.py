@@ -13,13 +13,14 @@ from graphdiff.graph import (
     name_scope,
     structures,
 )
+from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.ops.arguments import renamed
 from graphdiff.ops.assertions import assert_equal
 from graphdiff.ops.control.composites import require_callable
 from graphdiff.ops.control.lists import read
 from graphdiff.ops.control.loops import Loop
 from graphdiff.ops.control.owners import export
-from graphdiff.ops.fills import arange
+from graphdiff.ops.fills import arange, zeros
 from graphdiff.ops.gathering import gather
 from graphdiff.ops.identity import identity, stop_gradient
 from graphdiff.ops.joining import concat
@@ -44,8 +45,8 @@ def _rows_of(elems: Any) -> Any:
     return elems
 
 
-def _sweep(step: Step, elems: Any, state: Any, backwards: bool, back_prop: bool) -> tuple[Any, Any]:
-    """The last state, and the stacked results in the order of the rows."""
+def _sweep(step: Step, elems: Any, state: Any, backwards: bool, back_prop: bool, models: Any = None) -> tuple[Any, Any]:
+    """The last state, and the stacked results in the order of the rows. With no rows, `models` give their shapes."""
     graph, (first, *others) = get_default_graph(), structures.flatten(elems)
     count, length = shape_of(first)[0], first.spec.shape and first.spec.shape[:1]
     checks = []
@@ -67,13 +68,14 @@ def _sweep(step: Step, elems: Any, state: Any, backwards: bool, back_prop: bool)
             results = structures.map_structure(identity, results)
         state = loop.finish(state, count, None, back_prop)
 
-    def stacked(row: Tensor) -> Tensor:
+    def stacked(row: Tensor, model: Tensor | None = None) -> Tensor:
         shape = None if row.spec.shape is None else (*(length or (None,)), *row.spec.shape)
-        rows = read(export(body, row), arange(count), shape, is_tape=True)
+        like = None if model is None else zeros(concat([[count], shape_of(model)], 0), model.dtype)
+        rows = read(export(body, row), arange(count), shape, is_tape=True, like=like)
         rows = reversed_along(rows, [0]) if backwards else rows
         return rows if back_prop else stop_gradient(rows)
 
-    return state, structures.map_structure(stacked, results)
+    return state, structures.map_structure(stacked, results, *([] if models is None else [models]))
 
 
 def map_fn(
@@ -108,7 +110,8 @@ def map_fn(
 def _of_type(dtype: Any, value: Any) -> Tensor:
     result = convert_to_tensor(value, preferred_dtype=dtype)
     if result.dtype is not as_dtype(dtype):
-        raise ValueError(f"fn gives {result.dtype.name} in place of {as_dtype(dtype).name}; pass its type as dtype")
+        reason = f"map_fn expects {as_dtype(dtype).name} from fn, not {result.dtype.name}\nPass that as dtype."
+        raise InvalidArgumentError.at(result.op, reason)
     return result
 
 
@@ -145,7 +148,7 @@ def scan(
             whole = concat([expand_dims(first, 0), others][:: -1 if reverse else 1], 0)
             return whole if back_prop else stop_gradient(whole)
 
-        states = _sweep(step, rest, start, reverse, back_prop)[1]
+        states = _sweep(step, rest, start, reverse, back_prop, start)[1]
         return structures.map_structure(joined, start, states) if initializer is None else states
 
 

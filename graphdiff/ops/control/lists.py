@@ -87,8 +87,6 @@ class ListRead(ListOp):
         if model or self.list_type.depth > 1:
             return model[0].shape if model else (0,)
         element = None if self.shape is None else self.shape[len(index.shape) :]
-        if index.shape == (0,):
-            return (0, *(extent or 0 for extent in element or ()))
         if not is_known(element):
             raise ValueError(f"nothing is written there, and the element shape {format_dims(element)} is not known")
         return (*index.shape, *element)  # type: ignore[misc]

@@ -56,15 +56,10 @@ def while_loop(
             go = as_predicate(cond(*loop.variables(builder.condition)), "the result of cond")
         with graph._inside(builder.body):
             results = body(*loop.variables(builder.body))
-        if not isinstance(results, list | tuple) or (len(loop_vars) == 1 and _fits(loop_vars[0], results, loop_vars)):
+        if not isinstance(results, list | tuple):
             results = [results]
         final = loop.finish(results, limit, go, back_prop)
-    return final[0] if len(loop_vars) == 1 and not return_same_structure else final
-
-
-def _fits(variable: Any, results: Any, loop_vars: Any) -> bool:
-    """Whether the body of a loop with one variable, which is itself a list, has returned that bare."""
-    return isinstance(variable, list | tuple) and len(results) == len(variable) != len(loop_vars)
+    return final[0] if len(structures.flatten(loop_vars)) == 1 and not return_same_structure else final
 
 
 def _limit(maximum_iterations: Any) -> Tensor:
@@ -122,11 +117,9 @@ class Loop:
                 )
         outputs = results_of(self.builder.finish(tensors, limit, go))
         remaining = iter(outputs if back_prop else map(stop_gradient, outputs))
-        final = [rebuilt(leaf, remaining) for leaf in self._leaves]
-        for array, last in zip(final, leaves, strict=True):
-            if isinstance(array, TensorArray):
-                array._after_either(array, last)
-        return structures.pack_sequence_as(self._structure, final)
+        pairs = zip(self._leaves, leaves, strict=True)
+        models = [old._or(new) if isinstance(old, TensorArray) else old for old, new in pairs]
+        return structures.pack_sequence_as(self._structure, [rebuilt(model, remaining) for model in models])
 
 
 def _next_value(old: Any, new: Any) -> Any:
@@ -146,11 +139,11 @@ def _next_value(old: Any, new: Any) -> Any:
 
 def _flat_shapes(structure: Any, invariants: Any) -> list[Any]:
     """One for each leaf of `structure`."""
-    if not structures.is_nested(structure):
+    if not structures.is_nested(structure) and not structures.is_nested(invariants):
         if not isinstance(invariants, TensorShape | None):
             raise TypeError(f"a shape invariant must be a tf.TensorShape, not {invariants!r}")
         return [invariants]
-    if not structures.is_nested(invariants) or len(invariants) != len(structure):
+    if not all(map(structures.is_nested, (structure, invariants))) or len(invariants) != len(structure):
         raise ValueError("shape_invariants must have the structure of loop_vars")
     keys = sorted(structure) if isinstance(structure, dict) else range(len(structure))
     return [shape for key in keys for shape in _flat_shapes(structure[key], invariants[key])]

@@ -30,7 +30,7 @@ class If(Op):
     def infer(self, predicate: TensorSpec, *captured: TensorSpec) -> list[TensorSpec]:
         then, otherwise = (block.results for block in self.blocks)
         return [
-            TensorSpec(x.dtype, _common_dims(x.spec.shape, y.spec.shape)) for x, y in zip(then, otherwise, strict=True)
+            TensorSpec(x.dtype, common_dims(x.spec.shape, y.spec.shape)) for x, y in zip(then, otherwise, strict=True)
         ]
 
 
@@ -57,7 +57,7 @@ class LoopVariable(Op):
 NotDifferentiable("LoopVariable")
 
 
-def _common_dims(first: Dims, second: Dims) -> Dims:
+def common_dims(first: Dims, second: Dims) -> Dims:
     if first is None or second is None or len(first) != len(second):
         return None
     return tuple(m if m == n else None for m, n in zip(first, second, strict=True))

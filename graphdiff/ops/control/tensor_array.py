@@ -18,6 +18,7 @@ from graphdiff.graph import (
     as_dims,
     as_dtype,
     constant,
+    control_dependencies,
     convert_to_tensor,
     dtypes,
     format_dims,
@@ -25,14 +26,17 @@ from graphdiff.graph import (
     name_scope,
     register_op,
 )
+from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.ops.arguments import index_list
 from graphdiff.ops.arithmetic import maximum
 from graphdiff.ops.casts import cast
 from graphdiff.ops.control import lists
+from graphdiff.ops.control.owners import common_dims
 from graphdiff.ops.fills import arange
 from graphdiff.ops.identity import identity
 from graphdiff.ops.reductions import reduce_max
 from graphdiff.ops.shapes import shape
+from graphdiff.ops.state import no_op
 
 
 @register_op("TensorArrayIndex")
@@ -83,7 +87,8 @@ class TensorArray:
             raise ValueError("a TensorArray needs a size")
         self._dtype, self._infer_shape = as_dtype(dtype), infer_shape
         self._grows = self._size_varies = bool(dynamic_size)
-        self._dims: Dims = as_dims(element_shape)
+        self._shared_dims = [as_dims(element_shape)]
+        """Every array that comes from this one adds to what is known here."""
         with name_scope(name or tensor_array_name, "TensorArray", [size]):
             self._size = convert_to_tensor(size, preferred_dtype=dtypes.int32, name="size")
             if not self._size.dtype.is_integer:
@@ -92,6 +97,10 @@ class TensorArray:
                 raise ValueError(f"size must be a scalar that is not negative, not {size!r}")
             self._size = cast(self._size, dtypes.int32)
             self._items = lists.empty_list(dtypes.list_of(self._dtype))
+
+    @property
+    def _dims(self) -> Dims:
+        return self._shared_dims[0]
 
     @property
     def dtype(self) -> DType:
@@ -126,13 +135,13 @@ class TensorArray:
         changed._size_varies = varies
         return changed
 
-    def _after_either(self, first: "TensorArray", second: "TensorArray") -> Self:
-        """Takes on what two arrays, of which this is one, know of their elements."""
-        try:
-            self._dims = merge_dims(first._dims, second._dims)
-        except ValueError:
-            self._dims = None
-        return self
+    def _or(self, other: "TensorArray") -> Self:
+        """A model for an array that is one of the two."""
+        changed = copy.copy(self)
+        if other._shared_dims is not self._shared_dims:
+            known = [array._dims for array in (self, other) if array._items.op.type != "ListEmpty"] or [None]
+            changed._shared_dims = [common_dims(known[0], known[-1])]
+        return changed
 
     def _scope(self, name: str | None, action: str) -> name_scope:
         return name_scope(name, f"TensorArray{action}", [self._items])
@@ -144,7 +153,9 @@ class TensorArray:
     def _value(self, value: Any) -> Tensor:
         tensor = convert_to_tensor(value, preferred_dtype=self._dtype, name="value")
         if tensor.dtype is not self._dtype:
-            raise ValueError(f"the TensorArray holds {self._dtype.name}, but '{tensor.name}' is {tensor.dtype.name}")
+            raise InvalidArgumentError.at(
+                tensor.op, f"it gives {tensor.dtype.name} to a TensorArray of {self._dtype.name}"
+            )
         return tensor
 
     def _holding(self, items: Tensor, size: Tensor, dims: Dims) -> Self:
@@ -153,9 +164,9 @@ class TensorArray:
         except ValueError:
             shapes = f"{format_dims(self._dims)}, not {format_dims(dims)}"
             raise ValueError(f"the elements of the TensorArray have shape {shapes}; see infer_shape") from None
-        changed = self._with(items, size)
-        changed._dims = merged if self._infer_shape else self._dims
-        return changed
+        if self._infer_shape:
+            self._shared_dims[0] = merged
+        return self._with(items, size)
 
     def _write(self, index: Any, rank: int, value: Tensor, end: Any = None) -> Self:
         if rank and value.spec.shape == ():
@@ -225,9 +236,12 @@ class TensorArray:
             whole, lengths = self._value(value), convert_to_tensor(index_list(lengths))
             items, known = apply_op("ListSplit", [whole, lengths]), lengths.spec.value
             first = int(known[0]) if known is not None and len(set(known.tolist())) == 1 else None
-            return self._holding(items, shape(lengths)[0], whole.spec.shape and (first, *whole.spec.shape[1:]))
+            size = maximum(self._size, shape(lengths)[0]) if self._grows else self._size
+            with control_dependencies([self._index(arange(shape(lengths)[0]), 1, size)]):
+                items = identity(items)
+            return self._holding(items, size, whole.spec.shape and (first, *whole.spec.shape[1:]))
 
     def close(self, name: str | None = None) -> Any:
         """An op that does nothing: memory is freed when a run no longer needs it."""
         with self._scope(name, "Close") as scope:
-            return self._items.graph._add_op("NoOp", (), scope, {})
+            return no_op(scope)
