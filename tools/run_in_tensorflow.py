@@ -1,8 +1,9 @@
-"""Runs our GraphDefs in an installed TensorFlow, and compares the values: each case of the op library, and Burgers.
+"""Runs our GraphDefs in an installed TensorFlow, and its gradients here, and compares the values.
 
 python -m tools.run_in_tensorflow [PART_OF_A_NAME]
 """
 
+import copy
 import sys
 
 import numpy as np
@@ -34,6 +35,24 @@ def check_case(case):
     assert_same(actual, interpreted(built.graph, built.outputs, built.feeds))
 
 
+def check_their_gradient(case):
+    """TensorFlow differentiates the case, and we run what it built."""
+    case = copy.copy(case)
+    case.order = 0
+    built = CaseGraph(case, case.unknown_batch)
+    feeds = {x.name: value for x, value in built.feeds.items()}
+    with real.Graph().as_default() as graph, real.Session() as session:
+        theirs = real.GraphDef.FromString(built.graph.as_graph_def().SerializeToString())
+        ys = real.import_graph_def(theirs, return_elements=[y.name for y in built.outputs], name="")
+        xs = [graph.get_tensor_by_name(name) for name in feeds]
+        grads = real.gradients([y * y for y in ys if y.dtype.is_floating], xs, unconnected_gradients="zero")
+        names = [real.convert_to_tensor(grad).name for grad in grads]
+        expected = session.run(names, feeds)
+    with tf.Graph().as_default() as ours:
+        tf.import_graph_def(graph.as_graph_def(), name="")
+    assert_same(interpreted(ours, names, feeds), expected)
+
+
 def check_burgers(dtype):
     with tf.Graph().as_default() as graph, tf.Session() as session:
         net = burgers((2, *[20] * 8, 1), dtype)
@@ -60,14 +79,15 @@ def check_training():
 
 def main():
     cases = {name: case for name, case in all_cases().items() if "".join(sys.argv[1:]) in name}
-    agreed = 0
-    for name, case in cases.items():
-        try:
-            check_case(case)
-            agreed += 1
-        except (AssertionError, ValueError, real.errors.OpError) as error:
-            print(f"{name}: {type(error).__name__}: {' '.join(str(error).split('Original stack')[0].split())[-300:]}")
-    print(f"{agreed} of {len(cases)} cases agree")
+    for check in check_case, check_their_gradient:
+        agreed = 0
+        for name, case in cases.items():
+            try:
+                check(case)
+                agreed += 1
+            except Exception as error:  # TensorFlow lacks some kernels and gradients, and says so in many ways.
+                print(f"{name}: {type(error).__name__}: {' '.join(str(error).split())[:300]}")
+        print(f"{check.__name__}: {agreed} of {len(cases)} cases agree")
     check_training()
     for dtype in tf.float32, tf.float64:
         check_burgers(dtype)

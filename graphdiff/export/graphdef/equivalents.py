@@ -61,6 +61,12 @@ def _einsum_onto_a_diagonal(*operands: Tensor, equation: str, N: int) -> Tensor 
     return apply_op("EinsumGrad", [model, diagonal], equation=f"{plain}->{result}")
 
 
+def _list_difference(x: Tensor, y: Tensor, out_idx: Any) -> list[Tensor]:
+    is_absent = apply_op("All", [apply_op("NotEqual", [x[:, None], y]), 1], keep_dims=False)
+    places = apply_op("Where", [is_absent])[:, 0]
+    return [gathering.gather(x, places), casts.cast(places, out_idx)]
+
+
 def _resize(op_type: str) -> Callable[..., Tensor]:
     """TensorFlow's gives float32, whatever it is given."""
     defaults: dict[str, Any] = {"half_pixel_centers": False}
@@ -86,6 +92,7 @@ COMPOSED: dict[str, Callable[..., Any]] = {
     "Div": rounding.div,
     "Einsum": _einsum_onto_a_diagonal,
     "Gather": lambda table, indices, validate_indices: gathering.gather(table, indices),
+    "ListDiff": _list_difference,
     "Print": lambda x, *data, **attrs: callbacks.Print(x, data, **attrs),
     "ResourceGather": lambda table, indices, batch_dims, **_: gathering.gather(table, indices, batch_dims=batch_dims),
     "SegmentMax": segments.segment_max,

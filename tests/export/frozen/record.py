@@ -39,6 +39,7 @@ def classifier(x):
 def assorted(x):
     rows = tf.gather(weights(5, 3), [4, 0, 0, 2]) * tf.raw_ops.ClipByValue(t=x, clip_value_min=-0.5, clip_value_max=0.5)
     sums = tf.segment_sum(tf.einsum("ij,kj->ik", rows, tf.nn.softplus(x)), [0, 0, 1, 1])
+    sums += tf.gradients(tf.reduce_prod(sums, 1), sums)[0]
     mixed = tf.stack(tf.split(tf.pad(tf.div(sums, 3.0), [[0, 0], [1, 1]]), 2, 1))
     return tf.where(mixed > 0, tf.sigmoid(mixed), tf.cast(tf.constant(1.5, tf.float16), tf.float32) * tf.exp(mixed))
 
