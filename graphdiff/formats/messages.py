@@ -38,13 +38,6 @@ _FIELDS = {
     "Summary.Image": "int32 height 1, int32 width 2, int32 colorspace 3, bytes encoded_image_string 4",
     "HistogramProto": """double min 1, double max 2, double num 3, double sum 4, double sum_squares 5,
         *double bucket_limit 6, *double bucket 7""",
-    "BundleHeaderProto": "int32 num_shards 1, int32 endianness 2, VersionDef version 3",
-    "BundleEntryProto": """DataType dtype 1, TensorShapeProto shape 2, int32 shard_id 3, int64 offset 4, int64 size 5,
-        fixed32 crc32c 6, *TensorSliceProto slices 7""",
-    "TensorSliceProto": "*TensorSliceProto.Extent extent 1",
-    "TensorSliceProto.Extent": "int64 start 1, |int64 length 2",
-    "CheckpointState": """string model_checkpoint_path 1, *string all_model_checkpoint_paths 2,
-        *double all_model_checkpoint_timestamps 3, double last_preserved_timestamp 4""",
 }
 
 
@@ -56,16 +49,6 @@ def message_class(name: str) -> Any:
     for nested in descriptor.nested_types:
         setattr(built, nested.name, message_class(f"{name}.{nested.name}"))
     return built
-
-
-def parse_message(name: str, data: bytes) -> Any:
-    """Raises `ValueError` if the bytes are not such a message."""
-    from google.protobuf.message import DecodeError
-
-    try:
-        return message_class(name).FromString(data)
-    except DecodeError:
-        raise ValueError(f"a {name} in it is malformed") from None
 
 
 def as_message(name: str, value: Any) -> Any:

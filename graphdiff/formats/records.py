@@ -1,14 +1,6 @@
-"""TensorFlow's checksums, and the records that its event files consist of."""
+"""The records that TensorFlow's event files consist of."""
 
-import numpy as np
-
-from graphdiff.formats.extras import require
-
-
-def masked_crc32c(data: bytes | np.ndarray) -> int:
-    """The CRC-32C, rotated and offset so that data which holds checksums still gets a good one."""
-    crc = require("google_crc32c", "formats").value(data)
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+from graphdiff.formats.checksums import masked_crc32c
 
 
 def as_record(data: bytes) -> bytes:

@@ -6,7 +6,8 @@ A table is blocks of keys and values, a block that lists those, and a footer tha
 import io
 from collections.abc import Iterable, Iterator, Mapping
 
-from graphdiff.formats.records import masked_crc32c
+from graphdiff.formats.checksums import masked_crc32c
+from graphdiff.formats.wire import read_exactly, read_varint, varints
 
 _MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
 _FOOTER_BYTES = 48
@@ -20,10 +21,10 @@ def write_table(entries: Mapping[bytes, bytes]) -> bytes:
         block, starts = bytearray(), []
         for key, value in items:
             starts.append(len(block))
-            block += _varints(0, len(key), len(value)) + key + value
+            block += varints(0, len(key), len(value)) + key + value
         starts = starts or [0]
         block += b"".join(number.to_bytes(4, "little") for number in [*starts, len(starts)])
-        handle = _varints(len(table), len(block))
+        handle = varints(len(table), len(block))
         table.extend(block + _PLAIN + masked_crc32c(bytes(block + _PLAIN)).to_bytes(4, "little"))
         return handle
 
@@ -80,30 +81,3 @@ def _from_snappy(data: bytes) -> bytes:
         for _ in range(count):  # A copy may overlap its own output.
             plain.append(plain[-back])
     return bytes(plain)
-
-
-def _varints(*numbers: int) -> bytes:
-    encoded = bytearray()
-    for number in numbers:
-        while number >= 0x80:
-            encoded.append(number & 0x7F | 0x80)
-            number >>= 7
-        encoded.append(number)
-    return bytes(encoded)
-
-
-def read_varint(stream: io.BytesIO) -> int:
-    number = 0
-    for shift in range(0, 63, 7):
-        (byte,) = read_exactly(stream, 1)
-        number |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return number
-    raise ValueError("a number in it is too long")
-
-
-def read_exactly(stream: io.BytesIO, size: int) -> bytes:
-    data = stream.read(size)
-    if len(data) < size:
-        raise ValueError("an entry is cut short")
-    return data

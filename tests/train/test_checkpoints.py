@@ -1,12 +1,14 @@
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import graphdiff as tf
-from graphdiff.formats.records import masked_crc32c
+from graphdiff.formats.checksums import masked_crc32c
 from graphdiff.formats.tables import read_table, write_table
 
 KEPT = Path(__file__).parent / "checkpoints"
@@ -236,3 +238,37 @@ def test_paths_may_be_spelled_in_many_ways(session, tmp_path, monkeypatch):
     tf.train.Saver(save_relative_paths=True).save(session, tmp_path / "here" / 'é "m"')
     shutil.move("here", "there")
     assert tf.train.latest_checkpoint("there") == 'there/é "m"'
+
+
+def test_a_state_file_is_read_as_people_and_older_releases_write_it(tmp_path):
+    (tmp_path / "checkpoint").write_bytes(
+        b"# Edited.\r\nmodel_checkpoint_path : 'caf\\303\\251'\r\n"
+        b'all_model_checkpoint_paths: "/a\\\\b" all_model_checkpoint_timestamps: 1.5e9\n\n'
+    )
+    state = tf.train.get_checkpoint_state(tmp_path)
+    assert list(vars(state).values()) == [str(tmp_path / "café"), ["/a\\b"], [1.5e9], 0]
+
+
+def test_the_checksum_is_crc32c_at_every_length():
+    table = list(range(256))
+    for _ in range(8):
+        table = [x >> 1 ^ 0x82F63B78 * (x & 1) for x in table]
+    data, crc = b"123456789" + np.random.default_rng(0).bytes(200_000), 0xFFFFFFFF
+    for length, byte in enumerate(data):
+        if length < 70 or (length + 8) % 32_768 < 12:
+            rotated = (masked_crc32c(data[:length]) - 0xA282EAD8) % 2**32
+            assert (rotated << 15 | rotated >> 17) % 2**32 == crc ^ 0xFFFFFFFF
+        assert length != 9 or crc ^ 0xFFFFFFFF == 0xE3069283  # The standard's check value.
+        crc = table[(crc ^ byte) & 0xFF] ^ crc >> 8
+
+
+def test_checkpoints_need_no_extra(tmp_path):
+    script = """if True:
+        import sys
+        sys.modules["google"] = None
+        import graphdiff as tf
+        with tf.device("/cpu:0"), tf.Session() as session:
+            session.run(tf.Variable(7, name="v").initializer)
+            tf.train.Saver().save(session, "model")
+        sys.exit(int(tf.train.load_variable(".", "v")))"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 7

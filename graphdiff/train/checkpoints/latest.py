@@ -1,13 +1,48 @@
 """The text file, usually `checkpoint`, that names the checkpoints of a folder, and finding one through it."""
 
+import codecs
 import os
+import re
 import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from graphdiff.formats.messages import message_class
 from graphdiff.train.checkpoints import files
 from graphdiff.train.checkpoints.reading import CheckpointReader
+
+_FIELD = rb"""\s*(?:#.*|(\w+)\s*:\s*(?:"((?:[^"\\\n]|\\.)*)"|'((?:[^'\\\n]|\\.)*)'|([-+.\w]+)))\s*"""
+"""A comment, or a name with a quoted string or a number."""
+
+
+class CheckpointState:
+    """The contents of the file, which is a protocol buffer as text."""
+
+    def __init__(self, latest: str, paths: list[str], timestamps: list[float], preserved: float) -> None:
+        self.model_checkpoint_path, self.all_model_checkpoint_paths = latest, paths
+        self.all_model_checkpoint_timestamps, self.last_preserved_timestamp = timestamps, preserved
+
+    def __str__(self) -> str:
+        escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
+        return "".join(
+            f'{name}: "{value.translate(escapes)}"\n' if isinstance(value, str) else f"{name}: {float(value)}\n"
+            for name, values in vars(self).items()
+            for value in (values if isinstance(values, list) else filter(None, [values]))
+        )
+
+
+def _parse(text: bytes) -> CheckpointState:
+    found: dict[str, list[Any]] = {name: [] for name in vars(CheckpointState("", [], [], 0))}
+    pattern, position = re.compile(_FIELD), 0
+    while position < len(text.rstrip()):
+        match = pattern.match(text, position)
+        if match is None or (match[1] and match[1].decode() not in found):
+            raise ValueError(f"{text[position : position + 40]!r} is not one of its fields")
+        if match[1]:
+            name, value = match[1].decode(), match[2] or match[3] or match[4] or b""
+            found[name].append(os.fsdecode(codecs.escape_decode(value)[0]) if "path" in name else float(value))
+        position = match.end()
+    latest, paths, timestamps, preserved = found.values()
+    return CheckpointState(latest[-1] if latest else "", paths, timestamps, preserved[-1] if preserved else 0.0)
 
 
 def state_path(folder: str, latest_filename: str | None) -> str:
@@ -23,8 +58,6 @@ def update_checkpoint_state(
     last_preserved_timestamp: float | None = None,
 ) -> None:
     """Record the latest checkpoint of a folder, and the ones before it, oldest first."""
-    from google.protobuf import text_format
-
     folder, latest = os.fsdecode(save_dir), os.fsdecode(model_checkpoint_path)
     paths = [os.fsdecode(path) for path in all_model_checkpoint_paths or ()]
     paths += [] if paths[-1:] == [latest] else [latest]
@@ -33,15 +66,10 @@ def update_checkpoint_state(
     timestamps = list(all_model_checkpoint_timestamps or ())
     if timestamps and len(timestamps) != len(paths):
         raise ValueError(f"there are {len(timestamps)} timestamps for {len(paths)} checkpoints")
-    state = message_class("CheckpointState")(
-        model_checkpoint_path=paths[-1],
-        all_model_checkpoint_paths=paths,
-        all_model_checkpoint_timestamps=timestamps,
-        last_preserved_timestamp=last_preserved_timestamp,
-    )
+    state = CheckpointState(paths[-1], paths, timestamps, last_preserved_timestamp or 0.0)
     path = state_path(folder, latest_filename)
     with files.reporting(f"write '{path}'"):
-        files.write(path, [text_format.MessageToString(state, as_utf8=True).encode()])
+        files.write(path, [os.fsencode(str(state))])
 
 
 def _from_folder(prefix: str, folder: str) -> str:
@@ -49,24 +77,22 @@ def _from_folder(prefix: str, folder: str) -> str:
     return os.path.relpath(prefix + ".index", folder or ".").removesuffix(".index") or "./"
 
 
-def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> Any:
+def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None) -> CheckpointState | None:
     """An object with the folder's `model_checkpoint_path` and `all_model_checkpoint_paths`, or `None`."""
-    from google.protobuf import text_format
-
     folder = os.fsdecode(checkpoint_dir)
     path = state_path(folder, latest_filename)
     if not os.path.isfile(path):
         return None
     try:
-        with files.reporting(f"read '{path}'"), open(path, encoding="utf-8") as file:
-            state = text_format.Merge(file.read(), message_class("CheckpointState")())
-    except (text_format.ParseError, UnicodeError) as error:
+        with files.reporting(f"read '{path}'"), open(path, "rb") as file:
+            state = _parse(file.read())
+    except ValueError as error:
         warnings.warn(f"'{path}' is damaged, and is ignored: {error}", stacklevel=2)
         return None
     if not state.model_checkpoint_path:
         raise ValueError(f"'{path}' names no checkpoint")
     state.model_checkpoint_path = os.path.join(folder, state.model_checkpoint_path)
-    state.all_model_checkpoint_paths[:] = [os.path.join(folder, x) for x in state.all_model_checkpoint_paths]
+    state.all_model_checkpoint_paths = [os.path.join(folder, path) for path in state.all_model_checkpoint_paths]
     return state
 
 

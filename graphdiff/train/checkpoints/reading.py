@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from graphdiff.formats.messages import parse_message
-from graphdiff.formats.records import masked_crc32c
-from graphdiff.formats.tables import read_exactly, read_table, read_varint
-from graphdiff.formats.tensors import read_dtype, read_shape
-from graphdiff.graph import DType, dtypes, errors, is_known
+from graphdiff.formats.checksums import masked_crc32c
+from graphdiff.formats.messages import DATA_TYPES
+from graphdiff.formats.tables import read_table
+from graphdiff.formats.tensors import read_dtype
+from graphdiff.formats.wire import read_exactly, read_varint
+from graphdiff.graph import DType, dtypes, errors
 from graphdiff.train.checkpoints.files import reporting
-
-FORMAT_VERSION = 1
+from graphdiff.train.checkpoints.index import FORMAT_VERSION, WHOLE_AXIS, Entry, Header
 
 
 def data_path(prefix: str, shard: int, shards: int) -> str:
@@ -31,18 +31,16 @@ class CheckpointReader:
             contents = file.read()
         try:
             table = read_table(contents)
-            header = parse_message("BundleHeaderProto", table.pop(b"", b""))
-            self._entries = {key: parse_message("BundleEntryProto", value) for key, value in table.items()}
+            header = Header.decode(table.pop(b"", b""))
+            self._entries = {key: Entry.decode(value) for key, value in table.items()}
             # The keys of a partitioned variable's parts start with a zero.
             self._names = [key.decode() for key in table if key[0]]
-            if header.num_shards < 1 or not all(is_known(read_shape(x.shape)) for x in self._entries.values()):
-                raise ValueError("its header or one of its shapes is missing")
         except ValueError as error:
             raise errors.DataLossError(None, None, f"'{self._index_path}' is damaged: {error}") from None
-        if header.endianness or header.version.min_consumer > FORMAT_VERSION:
-            reason = "is big-endian" if header.endianness else "has a newer format than graphdiff reads"
+        if header.is_big_endian or header.oldest_reader > FORMAT_VERSION:
+            reason = "is big-endian" if header.is_big_endian else "has a newer format than graphdiff reads"
             raise errors.UnimplementedError(None, None, f"'{self._index_path}' {reason}")
-        self._shards: int = header.num_shards
+        self._shards = header.shards
 
     def has_tensor(self, tensor_str: str | bytes) -> bool:
         """Whether the checkpoint has a tensor of this name."""
@@ -50,7 +48,7 @@ class CheckpointReader:
 
     def get_variable_to_shape_map(self) -> dict[str, list[int]]:
         """The shape of each tensor."""
-        return {name: list(read_shape(self._entry(name).shape)) for name in self._names}
+        return {name: list(self._entry(name).shape) for name in self._names}
 
     def get_variable_to_dtype_map(self) -> dict[str, DType]:
         """The dtype of each tensor."""
@@ -60,19 +58,19 @@ class CheckpointReader:
         """A line for each tensor, with its name, dtype and shape."""
         lines = []
         for name, shape in self.get_variable_to_shape_map().items():
-            entry = self._entry(name)
-            dtype = entry.DESCRIPTOR.fields_by_name["dtype"].enum_type.values_by_number.get(entry.dtype)
-            lines.append(f"{name} ({dtype.name if dtype else entry.dtype}) [{','.join(map(str, shape))}]\n")
+            number = self._entry(name).dtype
+            dtype = f"DT_{DATA_TYPES[number]}" if number < len(DATA_TYPES) else number
+            lines.append(f"{name} ({dtype}) [{','.join(map(str, shape))}]\n")
         return "".join(lines).encode()
 
     def get_tensor(self, tensor_str: str | bytes) -> Any:
         """The value of one tensor, as a new array or a scalar."""
         name = os.fsdecode(tensor_str)
-        entry, (dtype, shape) = self._entry(name), self._type(name)
-        array = self._assembled(name, entry, dtype, shape) if entry.slices else self._read(name, entry, dtype, shape)
-        return array[()] if not shape else array
+        entry, (dtype, _) = self._entry(name), self._type(name)
+        array = self._assembled(name, entry, dtype) if entry.parts else self._read(name, entry, dtype)
+        return array if array.ndim else array[()]
 
-    def _entry(self, name: str) -> Any:
+    def _entry(self, name: str) -> Entry:
         if not self.has_tensor(name):
             raise errors.NotFoundError(None, None, f"Key {name} not found in checkpoint '{self._index_path}'")
         return self._entries[os.fsencode(name)]
@@ -80,18 +78,18 @@ class CheckpointReader:
     def _type(self, name: str) -> tuple[DType, tuple[int, ...]]:
         entry = self._entry(name)
         try:
-            return read_dtype(entry.dtype), read_shape(entry.shape)
+            return read_dtype(entry.dtype), entry.shape
         except TypeError as error:
             raise errors.UnimplementedError(
                 None, None, f"cannot read '{name}' from '{self._index_path}': {error}"
             ) from None
 
-    def _read(self, name: str, entry: Any, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
-        path = data_path(self._prefix, entry.shard_id, self._shards)
+    def _read(self, name: str, entry: Entry, dtype: DType) -> np.ndarray:
+        path, shape = data_path(self._prefix, entry.shard, self._shards), entry.shape
         action = f"read '{name}' from '{path}'"
         with reporting(action), open(path, "rb") as file:
             length = os.fstat(file.fileno()).st_size
-            if min(entry.offset, entry.size) < 0 or entry.offset + entry.size > length:
+            if entry.offset + entry.size > length:
                 reason = f"the file is cut short: it has {length} bytes, and needs {entry.offset + entry.size}"
                 raise errors.OutOfRangeError(None, None, f"cannot {action}: {reason}")
             data = np.empty(entry.size, np.uint8)
@@ -99,23 +97,22 @@ class CheckpointReader:
             file.readinto(data.data)
         try:
             checked, elements = _strings(data, math.prod(shape)) if dtype is dtypes.string else (data, None)
-            if masked_crc32c(checked) != entry.crc32c:
+            if masked_crc32c(checked) != entry.checksum:
                 raise ValueError("its bytes do not match their checksum")
             return (data.view(dtype.numpy) if elements is None else elements).reshape(shape)
         except ValueError as error:
             raise errors.DataLossError(None, None, f"cannot {action}, which is damaged: {error}") from None
 
-    def _assembled(self, name: str, entry: Any, dtype: DType, shape: tuple[int, ...]) -> np.ndarray:
+    def _assembled(self, name: str, entry: Entry, dtype: DType) -> np.ndarray:
         """A variable that TensorFlow saved in parts."""
         failure = errors.DataLossError(None, None, f"the parts of '{name}' in '{self._index_path}' do not make it up")
-        parts = []
-        for piece in entry.slices:
-            extents = [(x.start, x.length if x.HasField("length") else -1) for x in piece.extent]
+        parts, shape = [], entry.shape
+        for extents in entry.parts:
             stored = self._entries.get(_part_key(name, extents))
             if stored is None or len(extents) != len(shape):
                 raise failure
-            place = tuple(slice(start, None if count < 0 else start + count) for start, count in extents)
-            parts.append((place, self._read(name, stored, dtype, read_shape(stored.shape))))
+            place = tuple(slice(start, None if count == WHOLE_AXIS else start + count) for start, count in extents)
+            parts.append((place, self._read(name, stored, dtype)))
         if sum(part.size for _, part in parts) != math.prod(shape):
             raise failure
         whole, filled = np.empty(shape, dtype.numpy), np.zeros(shape, bool)

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from graphdiff.formats.messages import message_class
-from graphdiff.formats.records import masked_crc32c
+from graphdiff.formats.checksums import masked_crc32c
 from graphdiff.formats.tables import write_table
-from graphdiff.formats.tensors import dtype_number, write_shape
+from graphdiff.formats.tensors import dtype_number
 from graphdiff.graph import as_dtype, errors
 from graphdiff.train.checkpoints import files
-from graphdiff.train.checkpoints.reading import FORMAT_VERSION, CheckpointReader, data_path
+from graphdiff.train.checkpoints.index import Entry, Header
+from graphdiff.train.checkpoints.reading import CheckpointReader, data_path
 
 
 def write_checkpoint(prefix: str, arrays: Mapping[str, np.ndarray]) -> None:
@@ -28,8 +28,7 @@ def write_checkpoint(prefix: str, arrays: Mapping[str, np.ndarray]) -> None:
     usual, interim = data_path(prefix, 0, 1), data_path(prefix, 0, 2)
 
     def write_index(shards: int) -> None:
-        header = message_class("BundleHeaderProto")(num_shards=shards, version={"producer": FORMAT_VERSION})
-        files.write(prefix + ".index", [write_table({b"": header.SerializeToString(), **entries})])
+        files.write(prefix + ".index", [write_table({b"": Header(shards).encode(), **entries})])
 
     with files.reporting(f"save the checkpoint '{prefix}'"):
         shards = _shards_in_use(prefix)
@@ -52,11 +51,8 @@ def _laid_out(arrays: Mapping[str, np.ndarray]) -> tuple[dict[bytes, bytes], lis
     entries, pieces, offset = {}, [], 0
     for name, array in sorted(arrays.items()):
         piece = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-        entry = message_class("BundleEntryProto")(
-            dtype=dtype_number(as_dtype(array.dtype)), offset=offset, size=piece.size, crc32c=masked_crc32c(piece)
-        )
-        write_shape(entry.shape, array.shape)
-        entries[name.encode()] = entry.SerializeToString()
+        entry = Entry(dtype_number(as_dtype(array.dtype)), array.shape, 0, offset, piece.size, masked_crc32c(piece))
+        entries[name.encode()] = entry.encode()
         pieces.append(piece)
         offset += piece.size
     return entries, pieces
