@@ -1,13 +1,12 @@
 """Hand-made buffers and accesses for testing kernels, with their meaning in NumPy."""
 
-import ctypes
 import dataclasses
-import mmap
 
 import numpy as np
 
 from codegen.cpu.host import current_host
 from codegen.kernels import Access, Affine, Buffer
+from tests.support.guard_pages import fenced
 
 
 def hosts():
@@ -18,19 +17,6 @@ def hosts():
         "wide": dataclasses.replace(host, vector_bytes=64, registers=32),
         "narrow": dataclasses.replace(host, vector_bytes=16, registers=32),
     }
-
-
-def fenced(values, at_end):
-    """A flat copy that ends where forbidden memory starts, or starts where it ends."""
-    pages = -(-values.nbytes // mmap.PAGESIZE)
-    memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE), np.uint8)
-    for page in (0, pages + 1):
-        address = ctypes.c_void_p(memory.ctypes.data + page * mmap.PAGESIZE)
-        assert ctypes.CDLL(None).mprotect(address, ctypes.c_size_t(mmap.PAGESIZE), 0) == 0
-    start = (pages + 1) * mmap.PAGESIZE - values.nbytes if at_end else mmap.PAGESIZE
-    copy = memory[start : start + values.nbytes].view(values.dtype)
-    copy[:] = values.ravel()
-    return copy
 
 
 class Memory:

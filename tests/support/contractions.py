@@ -9,7 +9,8 @@ import numpy as np
 from codegen.cpu.executable import run_tasks
 from codegen.cpu.products import emit_contraction
 from codegen.kernels import Body, Formula, Instruction
-from tests.support.accesses import fenced, hosts
+from tests.support.accesses import hosts
+from tests.support.guard_pages import fenced
 
 HOST = hosts()["native"]
 
