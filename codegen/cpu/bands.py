@@ -86,12 +86,12 @@ def _longest_chain(kernels: Sequence[Kernel], host: Host) -> Chain | None:
     nests: list[Nest] = []
     best = None
     for kernel in kernels:
-        if not isinstance(kernel, Nest) or not _outer(kernel):
+        if not isinstance(kernel, Nest) or not outer_extents(kernel):
             break
         if not nests and sum(buffer.nbytes for buffer in {*kernel.reads, *kernel.writes}) < host.l2_bytes // 2:
             break
         nests.append(kernel)
-        chain = _as_chain(nests)
+        chain = as_chain(nests)
         if chain is None or chain.rows < _BANDS_PER_CORE * host.cores or chain.row_bytes > host.l2_bytes:
             break
         if not all(_keeps_its_speed(nest, chain, _tallest_band(chain, host)) for nest in nests):
@@ -113,13 +113,13 @@ def _tallest_band(chain: Chain, host: Host) -> int:
     return max(1, min(host.l2_bytes // 2 // chain.row_bytes, chain.rows // (_BANDS_PER_CORE * host.cores)))
 
 
-def _outer(nest: Nest) -> Shape:
+def outer_extents(nest: Nest) -> Shape:
     if isinstance(nest, Contraction):
         return nest.batch or nest.rows
     return nest.extents if isinstance(nest, Map) else nest.kept
 
 
-def _formulas(nest: Nest) -> list[tuple[Formula, Shape]]:
+def formulas_of(nest: Nest) -> list[tuple[Formula, Shape]]:
     """Each with its loops, which start with the outer axis. Only a product's shared right operand is left out."""
     if isinstance(nest, Map):
         return [(nest.formula, nest.extents)]
@@ -130,10 +130,10 @@ def _formulas(nest: Nest) -> list[tuple[Formula, Shape]]:
     return [(nest.finish, batch + rows + columns), *((Formula(Body((), ()), (x,)), extents) for x, extents in operands)]
 
 
-def _as_chain(nests: Sequence[Nest]) -> Chain | None:
-    rows = math.gcd(*(_outer(nest)[0] for nest in nests))
+def as_chain(nests: Sequence[Nest]) -> Chain | None:
+    rows = math.gcd(*(outer_extents(nest)[0] for nest in nests))
     reached: dict[Buffer, set[tuple[int, int, int]]] = {}
-    for formula, extents in (pair for nest in nests for pair in _formulas(nest)):
+    for formula, extents in (pair for nest in nests for pair in formulas_of(nest)):
         if any(instruction.function == "gather" for instruction in formula.body.instructions):
             return None
         one_row = (extents[0] // rows, *extents[1:])
@@ -169,7 +169,7 @@ def emit_chain(chain: Chain, host: Host) -> list[Task]:
     return [*tasks, _bands_task(chain, bands * height, left_over, 1, host)] if left_over else tasks
 
 
-def _band_tasks(chain: Chain, first: int, height: int, stand_ins: dict[Buffer, Buffer], host: Host) -> list[Task]:
+def band_tasks(chain: Chain, first: int, height: int, stand_ins: dict[Buffer, Buffer], host: Host) -> list[Task]:
     """The kernels' own tasks for `height` rows from `first`."""
 
     def moved(affine: Affine, start: int) -> Affine:
@@ -186,10 +186,10 @@ def _band_tasks(chain: Chain, first: int, height: int, stand_ins: dict[Buffer, B
 
     tasks = []
     for nest in chain.kernels:
-        per_row, inner = _outer(nest)[0] // chain.rows, _outer(nest)[1:]
+        per_row, inner = outer_extents(nest)[0] // chain.rows, outer_extents(nest)[1:]
         formulas = [
             Formula(body, *(tuple(in_band(access, first * per_row) for access in group) for group in accesses))
-            for (body, *accesses), _ in _formulas(nest)
+            for (body, *accesses), _ in formulas_of(nest)
         ]
         extents = (height * per_row, *inner)
         if isinstance(nest, Map):
@@ -206,7 +206,7 @@ def _band_tasks(chain: Chain, first: int, height: int, stand_ins: dict[Buffer, B
 def _bands_task(chain: Chain, first: int, height: int, bands: int, host: Host) -> Task:
     """Every argument is linear in the band's number, so two bands give the table for all."""
     stand_ins = {b: replace(b, size=height * rows.step) for b, rows in chain.written.items() if b in chain.private}
-    tasks, following = (_band_tasks(chain, start, height, stand_ins, host) for start in (first, first + height))
+    tasks, following = (band_tasks(chain, start, height, stand_ins, host) for start in (first, first + height))
     shared = _count_users(chain.kernels)
     lifetimes: dict[Buffer, tuple[int, int, int]] = {}
     for time, task in enumerate(tasks):

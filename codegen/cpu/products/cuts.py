@@ -106,7 +106,7 @@ def _finer_sizes(count: int, most: int, step: int, most_cuts: int) -> list[int]:
 def _cost_of_reading(operand: Operand, packing: Packing, host: Host) -> int:
     """Of one element in one more unit, in multiply-adds."""
     nbytes = operand.access.buffer.nbytes
-    return (1 if packing in (Packing.NONE, Packing.PATCH) else 8) * (
+    return (8 if packing in (Packing.ALONG_DEPTH, Packing.ALONG_LINES) else 1) * (
         1 + (nbytes > host.l2_bytes // 2) + (nbytes > host.l3_bytes // 4)
     )
 

@@ -132,6 +132,8 @@ class _Driver:
         target, strides = self.scratch + layout.right, [layout.right_line, layout.right_panel]
         # A last panel that is not whole is copied, since reading all of it could leave the buffer.
         copied = function.select(course.right == Packing.NONE, self.columns % course.panel, self.columns)
+        is_packed = course.right == Packing.AHEAD
+        copied = function.select(is_packed, 0, copied)
         in_place = self.columns - copied
         depths, columns = (self.position, self.depth), (self.column + in_place, copied)
         with function.if_(course.right == Packing.ALONG_DEPTH):
@@ -140,8 +142,12 @@ class _Driver:
             self.copy_right(self.batch, *depths, *columns, target, *strides)
         # One of these strides is 1, and the microkernel needs the other.
         stride = self.right.line_stride * self.right.depth_stride
+        stride, panel = (
+            function.select(is_packed, course.panel, stride),
+            function.select(is_packed, stride, course.panel),
+        )
         source = self.right.at(self.coordinates, self.column, self.position)
         return [
-            ([source, stride, course.panel], function.constant(0), in_place),
+            ([source, stride, panel], function.constant(0), in_place),
             ([target, *strides], in_place, copied),
         ]

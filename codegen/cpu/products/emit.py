@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from codegen.cpu.host import Host, usable_cores
+from codegen.cpu.products.ahead import PackedContraction
 from codegen.cpu.products.cuts import Cut, cut_product
 from codegen.cpu.products.driver import Course, Layout, driver
 from codegen.cpu.products.epilogue import epilogue
@@ -25,7 +26,10 @@ from codegen.kernels import Buffer, Contraction
 
 def emit_contraction(kernel: Contraction, host: Host, cores: int | None = None) -> list[Task]:
     """`cores` is how many will share the tasks: by default, all that this process may use."""
-    method, cores = choose_method(Product.of(kernel), host), cores or usable_cores()
+    cores = cores or usable_cores()
+    if isinstance(kernel, PackedContraction):
+        return emit_method(kernel.method(host), host, cores)
+    method = choose_method(Product.of(kernel), host)
     tasks = emit_method(method, host, cores)
     # The plain product cannot run again after stores that have replaced what it loads.
     tiling = _choose_tiling(method, host) if set(kernel.reads).isdisjoint(kernel.writes) else None
@@ -108,7 +112,7 @@ def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[
         right_strides, right_size = (right_line, panel), cut.depth_block * right_line
     else:
         right_panel = stride(cut.depth_block * panel)
-        panels = 1 if method.right is Packing.NONE else cut.column_block // panel
+        panels = {Packing.NONE: 1, Packing.AHEAD: 0}.get(method.right, cut.column_block // panel)
         right_strides, right_size = (panel, right_panel), panels * right_panel
 
     totals_row = stride(cut.column_block + spill)
@@ -133,7 +137,7 @@ def _copy_right(method: Method, cut: Cut, host: Host) -> Walk | None:
     right, panel = method.product.right, method.panel(host)
     if method.right is Packing.ALONG_DEPTH:
         return copy_along_depth(right, host)
-    if method.right is Packing.NONE and (method.inner or cut.columns % panel == 0):
+    if method.right is Packing.AHEAD or (method.right is Packing.NONE and (method.inner or cut.columns % panel == 0)):
         return None
     return copy_along_lines(right, panel, host)
 

@@ -26,6 +26,8 @@ class Packing(IntEnum):
     ALONG_DEPTH = auto()
     ALONG_LINES = auto()
     PATCH = auto()
+    AHEAD = auto()
+    """The right operand is in whole panels already."""
 
 
 class Method(NamedTuple):
@@ -134,7 +136,7 @@ def estimate_cycles(method: Method, host: Host) -> float:
 
 def _copy_cycles(operand: Operand, packing: Packing, host: Host, *, in_vectors: bool = False) -> float:
     """For one element. A copy along lines can transpose only if its panels are `in_vectors`."""
-    if packing is Packing.NONE:
+    if packing in (Packing.NONE, Packing.AHEAD):
         return 0
     along_depth = packing is Packing.ALONG_DEPTH
     access, lines, elements = (

@@ -7,7 +7,7 @@ from codegen.passes.control.batching import batch_across_trips
 from codegen.passes.control.branches import simplify_branch
 from codegen.passes.control.open_loop import OpenLoop
 from codegen.passes.control.pruning import Pruner
-from codegen.passes.control.settling import settle
+from codegen.passes.control.settling import settle, shrink_tapes
 from codegen.passes.simplify import RULES, simplify
 from codegen.passes.simplify.engine import Rewriter
 
@@ -43,7 +43,8 @@ def _simplify_nested(roots: Sequence[ir.Value]) -> list[ir.Value]:
             new[value] = outputs[value.operand][value.index]
         else:
             new[value] = value if operands == value.operands else value.with_operands(operands)
-    return [new[root] for root in roots]
+    # Operands have been through the rewriter, so the roots must be too, or a loop would exist in two forms.
+    return [rewriter(new[root]) for root in roots]
 
 
 def _simplify_loop(node: ir.While) -> list[ir.Value]:
@@ -53,6 +54,7 @@ def _simplify_loop(node: ir.While) -> list[ir.Value]:
     if _has_control(loop.roots):
         loop.roots = _simplify_nested(loop.roots)
         settle(loop)
+    shrink_tapes(loop)
     if (loop.count or 0) > 1:
         batch_across_trips(loop)
     return loop.close()

@@ -28,7 +28,6 @@ def settle(loop: OpenLoop) -> None:
     loop.resolve({x: x_0 for x, x_0 in loop.initial.items() if not x.size})
     if isinstance(loop.go, ir.Constant) and loop.go.array and not isinstance(loop.entry, ir.Constant):
         loop.limit, loop.entry = ir.select(loop.entry, loop.limit, 0), loop.go
-    _shrink_tapes(loop)
 
 
 def _closed_form(loop: OpenLoop, carried: ir.Value) -> ir.Value | None:
@@ -65,7 +64,7 @@ def _unwritten_rows(loop: OpenLoop, lines: Lines) -> dict[ir.Value, ir.Value]:
     return found
 
 
-def _shrink_tapes(loop: OpenLoop) -> None:
+def shrink_tapes(loop: OpenLoop) -> None:
     """Tape each value once, and no broadcast, reshape or transpose of one. A counted loop's tapes fit it exactly."""
     old, varying, capacity = loop.rows, loop.varying(), loop.capacity
     loop.rows, loop.capacity = {}, capacity if loop.count is None or loop.count > capacity else loop.count

@@ -1,0 +1,69 @@
+"""Products in a loop, one of whose operands no trip changes. That one is packed once, before the loop."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from codegen.cpu.host import Host
+from codegen.cpu.products.methods import Method, Packing, choose_method, estimate_cycles, possible_methods
+from codegen.cpu.products.product import Operand, Product
+from codegen.cpu.routines import ceil_div
+from codegen.kernels import Access, Affine, Body, Bound, Buffer, Contraction, Formula, Instruction, Map
+
+
+@dataclass(eq=False)
+class PackedContraction(Contraction):
+    panels: Buffer
+    """A copy of one operand as `[panel][depth][column]`, filled up with zeros."""
+    width: int
+    """Of a panel, in vectors."""
+    transposed: bool
+    """Whether that operand is the left one."""
+
+    @property
+    def reads(self) -> list[Buffer]:
+        return [*super().reads, self.panels]
+
+    def method(self, host: Host) -> Method:
+        product = Product.of(self).transposed() if self.transposed else Product.of(self)
+        (depth,), panel = product.right.depth, self.width * host.lanes(product.dtype)
+        # The first column of each panel is where these strides say.
+        right = replace(product.right, access=Access(self.panels, Affine(0, (0, depth, panel))))
+        fitting = [method for method in _methods(product, host) if method.block.width == self.width]
+        return fitting[0]._replace(product=replace(product, right=right))
+
+
+def _methods(product: Product, host: Host) -> list[Method]:
+    methods = (method for method in possible_methods(product, host) if method.product is product and not method.inner)
+    return [method._replace(right=Packing.AHEAD, streams=False) for method in methods]
+
+
+def pack_ahead(
+    kernel: Contraction, typical: Contraction, is_invariant: Callable[[Buffer], bool], host: Host
+) -> tuple[Map, PackedContraction] | None:
+    """The map that packs, and the product that reads its result. `typical` is as much of it as a thread will run."""
+    product = Product.of(typical)
+    if kernel.batch or not (product.left.is_matrix and product.right.is_matrix):
+        return None
+    # A band has only some of the left operand.
+    sides = [product, product.transposed()] if typical is kernel else [product]
+    methods = [x for side in sides if is_invariant(side.right.access.buffer) for x in _methods(side, host)]
+    best = min(methods, key=lambda method: estimate_cycles(method, host), default=None)
+    if best is None or estimate_cycles(best, host) > estimate_cycles(choose_method(product, host), host):
+        return None
+    packing = _packing(best.product.right, best.panel(host))
+    fields = vars(kernel) | {"panels": packing.writes[0], "width": best.block.width}
+    return packing, PackedContraction(**fields, transposed=best.product is not product)
+
+
+def _packing(operand: Operand, panel: int) -> Map:
+    (depth,), count, (buffer, (offset, _), _) = operand.depth, operand.count, operand.access
+    extents = ceil_div(count, panel), depth, panel
+
+    def affine(start: int, *strides: int) -> Affine:
+        return Affine(start, tuple(stride for stride, extent in zip(strides, extents, strict=True) if extent > 1))
+
+    bounds = (Bound(affine(0, panel, 0, 1), count),) if count % panel else ()
+    source = affine(offset, panel * operand.line_stride, operand.depth_stride, operand.line_stride)
+    target = Access(Buffer("temporary", buffer.dtype, extents[0] * depth * panel), affine(0, depth * panel, panel, 1))
+    copy = Body((Instruction("load", buffer.dtype, (), 0),), (0,))
+    return Map(tuple(x for x in extents if x > 1), Formula(copy, (Access(buffer, source, bounds),), (target,)))
