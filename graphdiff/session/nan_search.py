@@ -1,7 +1,7 @@
 """Finding the op at which a run stops being finite."""
 
 import math
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
@@ -89,7 +89,7 @@ class _WatchedRoute(Route):
         self._search = search
         self._route_of = cache(lambda node, which: _WatchedRoute(search, *node.bodies[which][1:]))
 
-    def walk(self, values: Values, *_: Any) -> Values:  # type: ignore[override]
+    def walk(self, values: Values, *_: Any) -> Values:
         for step in self.steps:
             super().walk(values, self._search.watch_stage, [step])
             if isinstance(step, Node) and not step.bodies and not uses_lists(step):
@@ -103,7 +103,7 @@ class _Search:
         self.given: dict[Source, _Range] = {}
         """Of the feeds, variables and constants."""
         self._compiled: dict[Hashable, Any] = {}
-        self._copy_of = cache(rehearsal.copy)
+        self._copy_of: Callable[[Any], Any] = cache(rehearsal.copy)
 
     def watch_stage(
         self, step: NativeStep, inputs: list[np.ndarray], specialised: list[np.ndarray]
