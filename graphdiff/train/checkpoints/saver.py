@@ -182,14 +182,15 @@ class Saver:
 
 
 def _by_name(var_list: Any) -> dict[str, Variable]:
-    is_named = isinstance(var_list, Mapping)
     if not isinstance(var_list, Iterable) or isinstance(var_list, Variable | str):
         raise TypeError(f"var_list must be a list or a dict of variables, not {var_list!r}")
     named: dict[str, Variable] = {}
-    for name, variable in var_list.items() if is_named else ((None, variable) for variable in var_list):
+    for name, variable in (
+        var_list.items() if isinstance(var_list, Mapping) else ((None, variable) for variable in var_list)
+    ):
         if not isinstance(variable, Variable):
             raise TypeError(f"only a tf.Variable can be saved, not {variable!r}")
-        if is_named and not (isinstance(name, str) and name[:1] > "\0"):
+        if isinstance(var_list, Mapping) and not (isinstance(name, str) and name[:1] > "\0"):
             raise TypeError(f"the keys of var_list must be names, not {name!r}")
         if (name := name or variable.op.name) in named:
             raise ValueError(f"two variables in var_list are named '{name}'")
