@@ -27,6 +27,7 @@ class Stack(NamedTuple):
 
     @staticmethod
     def of(start: int, rows: int, columns: int, dtype: np.dtype) -> "Stack":
+        # Short rows spread over the cache's sets by themselves.
         row = odd_lines(columns, dtype) if columns * dtype.itemsize > 256 else columns
         return Stack(start, odd_lines(rows * row, dtype), row)
 
@@ -53,11 +54,7 @@ def plan_loading(
     dtype = patch.image.dtype
     loading = Loading(start, start + table_room(strip, dtype), math.prod(patch.depth.extents))
     spread = transform(host, dtype, along_axes, Grid(None, patch.depth.strides[:-1]), target)
-    return (
-        loading,
-        [copy_patch(patch, host), spread],
-        loading.patch + patch.room(strip, loading.depth, host),
-    )
+    return loading, [copy_patch(patch, host), spread], loading.patch + patch.room(strip, loading.depth, host)
 
 
 def multiplier(tiling: Tiling, host: Host) -> Routine:
