@@ -24,8 +24,11 @@ from graphdiff import (
 from graphdiff import signal as spectral
 from graphdiff.autodiff import control as _control_gradients
 from graphdiff.autodiff.custom import custom_gradient
+from graphdiff.autodiff.forward import hvp, jvp
 from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
-from graphdiff.autodiff.hessians import hessians
+from graphdiff.autodiff.jacobians import batch_jacobian, hessians, jacobian
+from graphdiff.autodiff.taylor import derivatives, laplacian
+from graphdiff.autodiff.vectorized import vectorized_map
 from graphdiff.export import methods as _methods
 from graphdiff.export.graphdef.reading import import_graph_def
 from graphdiff.gradient_check import check_gradients

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphdiff.autodiff.paths import ancestors, between, can_have_gradient
-from graphdiff.autodiff.twins import first_twins
+from graphdiff.autodiff.twins import Twins
 from graphdiff.graph import (
     Graph,
     IndexedSlices,
@@ -28,7 +28,7 @@ from graphdiff.graph.errors import describe_failure
 from graphdiff.ops.arithmetic import add_n
 from graphdiff.ops.broadcasting import broadcast_like
 from graphdiff.ops.casts import cast
-from graphdiff.ops.demand import wanting
+from graphdiff.ops.demand import needs_gradient, wanting
 from graphdiff.ops.fills import ones_like, zeros_like
 from graphdiff.ops.identity import identity
 from graphdiff.ops.joining import concat
@@ -92,14 +92,14 @@ def gradients(
     zero_if_unconnected = UnconnectedGradients(unconnected_gradients) is UnconnectedGradients.ZERO
     if aggregation_method not in (None, *range(3)):
         raise ValueError(f"aggregation_method must be one of tf.AggregationMethod, not {aggregation_method!r}")
-    ys, xs = _as_list(ys), _as_list(xs)
-    weights = [None] * len(ys) if grad_ys is None else _as_list(grad_ys)
+    ys, xs = as_list(ys), as_list(xs)
+    weights = [None] * len(ys) if grad_ys is None else as_list(grad_ys)
     if len(weights) != len(ys):
         raise ValueError(f"there are {len(weights)} grad_ys for {len(ys)} ys")
     graph = graph_of([*ys, *xs])
     with collector_paused(), graph.as_default(), graph.name_scope(name or "gradients"):
-        targets, sources = [convert_to_tensor(y) for y in ys], [_source(x, graph) for x in xs]
-        stops = {_source(x, graph) for x in _as_list(() if stop_gradients is None else stop_gradients)}
+        targets, sources = [convert_to_tensor(y) for y in ys], [source_of(x, graph) for x in xs]
+        stops = {source_of(x, graph) for x in as_list(() if stop_gradients is None else stop_gradients)}
         if graph._scopes.block is not None:
             # In the gradient of a block, new ops have taken stand-ins for that block's tensors.
             homes = {y.op.block for y in targets}
@@ -115,9 +115,11 @@ def gradients(
     return list(results)
 
 
-def backpropagate(block: Block, seeds: Sequence[tuple[Tensor, Tensor]], xs: list[Tensor]) -> dict[Tensor, Gradient]:
-    """For the gradient of the block's owner: what reaches `xs` through its ops, from pairs of a tensor and a seed."""
-    sweep = _Sweep(block.owner.graph, [y for y, _ in seeds], xs, set(), block)
+def backpropagate(
+    block: Block | None, seeds: Sequence[tuple[Tensor, Tensor]], xs: list[Tensor]
+) -> dict[Tensor, Gradient]:
+    """What reaches `xs` from pairs of a tensor and a seed, through the ops of `block` if given. It leaves no record."""
+    sweep = _Sweep(graph_of(xs), [y for y, _ in seeds], xs, set(), block)
     for y, seed in seeds:
         if y in sweep.wanted:
             sweep.send(seed, y)
@@ -132,11 +134,11 @@ def _stand_in(x: Tensor, block: Block) -> Tensor:
     return x if outer is None else outer.recall(x)
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
-def _source(x: Any, graph: Graph) -> Tensor:
+def source_of(x: Any, graph: Graph) -> Tensor:
     """The tensor that collects the gradient for `x`. For a variable, all of its reads lead there."""
     if not isinstance(x, TensorLike):
         raise TypeError(f"gradients are taken with respect to tensors and variables, not {x!r}")
@@ -159,7 +161,8 @@ class _Sweep:
         if self.order > 1:
             # What a call returned may be fed, so it stays apart from its twins.
             returned = {grad for call in gradient_calls(graph) for grad in call.results if isinstance(grad, Tensor)}
-            self.twins = first_twins(ops, {*xs, *stops, *returned})
+            self.twins = Twins({*xs, *stops, *returned})
+            self.twins.add(ops)
         self.arrived: defaultdict[Tensor, list[Gradient]] = defaultdict(list)
 
     def seed(self, y: Tensor, weight: Any) -> Gradient | None:
@@ -194,21 +197,27 @@ class _Sweep:
         return differentiated
 
     def _differentiate(self, op: Operation) -> None:
-        function: Any = get_gradient_function(op)
-        results = _as_list(function(op, *(self._incoming(op, y) for y in op.outputs)))
-        if len(results) != len(op.inputs):
-            raise ValueError(
-                describe_failure(op, f"its gradient function gave {len(results)} gradients for {len(op.inputs)} inputs")
-            )
-        for x, grad in zip(op.inputs, results, strict=True):
-            if grad is not None and x in self.wanted:
-                self.send(_checked(grad, x, op), x)
+        for x, grad in zip(op.inputs, input_gradients(op, [self._incoming(op, y) for y in op.outputs]), strict=True):
+            if grad is not None:
+                self.send(grad, x)
 
     def _incoming(self, op: Operation, y: Tensor) -> Gradient | None:
         grad = None if y in self.stops else self.total(y)
         if grad is None:
             return zeros_like(y) if can_have_gradient(y) and not op.blocks else None
         return grad if op.gradient_type in _TAKE_SLICES else convert_to_tensor(grad)
+
+
+def input_gradients(op: Operation, grads: Sequence[Gradient | None]) -> list[Gradient | None]:
+    """What the op's gradient function gives, checked, for each input that needs a gradient."""
+    function: Any = get_gradient_function(op)
+    results = as_list(function(op, *grads))
+    if len(results) != len(op.inputs):
+        raise ValueError(
+            describe_failure(op, f"its gradient function gave {len(results)} gradients for {len(op.inputs)} inputs")
+        )
+    pairs = zip(op.inputs, results, strict=True)
+    return [_checked(grad, x, op) if grad is not None and needs_gradient(x) else None for x, grad in pairs]
 
 
 def _weight_for(y: Tensor, weight: Any) -> Gradient:

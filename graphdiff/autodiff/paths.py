@@ -10,6 +10,11 @@ def can_have_gradient(tensor: Tensor) -> bool:
     return tensor.dtype.numpy.kind in "fc"
 
 
+def has_users_gradient(op: Operation) -> bool:
+    """Such a gradient need not be linear, nor the derivative of what the op computes."""
+    return op.gradient_type != op.type or op.type == "CustomGradient"
+
+
 def ancestors(
     ys: Iterable[Tensor], xs: Iterable[Tensor], stops: Collection[Tensor], within: Block | None = None
 ) -> list[Operation]:

@@ -1,5 +1,6 @@
 """How the gradient of a block gets the values that the block computed: from its owner, or by computing them again."""
 
+from graphdiff.autodiff.paths import has_users_gradient
 from graphdiff.graph import HostOp, Operation, Tensor
 from graphdiff.graph.blocks import Block
 from graphdiff.graph.definition import static_positions
@@ -71,6 +72,7 @@ class _Recall:
                     pending.append(x.op)
         for op in sorted(ops, key=lambda op: op.index):
             copy = op.graph._add_op(op.type, op.inputs, None, op.attrs)
+            copy.definition = op.definition
             for old, new in zip(op.outputs, copy.outputs, strict=True):
                 new.spec.shape, self._known[old] = old.spec.shape, new
 
@@ -79,7 +81,7 @@ def _is_pure(op: Operation) -> bool:
     """A gradient of the user's may hold tensors of the block that it was made in, so its op cannot move."""
     kind = op.definition
     has_effects = kind.stateful or kind.is_random or kind.updates or issubclass(kind, HostOp)
-    return (op.type == "ListRead" or not has_effects) and op.gradient_type == op.type != "CustomGradient"
+    return (op.type == "ListRead" or not has_effects) and not has_users_gradient(op)
 
 
 def _value_inputs(op: Operation) -> list[Tensor]:

@@ -9,30 +9,35 @@ from typing import Any
 
 import numpy as np
 
+from graphdiff.autodiff.paths import has_users_gradient
 from graphdiff.graph import Operation, Tensor
 
 _LARGEST_COMPARED = 64
 """The most elements of a constant that are compared."""
 
 
-def first_twins(ops: Iterable[Operation], distinct: Collection[Tensor]) -> dict[Tensor, Tensor]:
+class Twins(dict[Tensor, Tensor]):
     """For each output of an op that repeats an earlier one, the earlier op's output. `distinct` are never merged."""
-    earlier: dict[Tensor, Tensor] = {}
-    seen: dict[Hashable, Operation] = {}
-    for op in ops:
-        if _may_merge(op) and not any(y in distinct for y in op.outputs):
-            attrs = tuple((name, _comparable(value)) for name, value in op.attrs.items())
-            first = seen.setdefault((op.type, attrs, *(earlier.get(x, x) for x in op.inputs)), op)
-            if first is not op:
-                earlier.update(zip(op.outputs, first.outputs, strict=True))
-    return earlier
+
+    def __init__(self, distinct: Collection[Tensor]) -> None:
+        self._distinct = distinct
+        self._seen: dict[Hashable, Operation] = {}
+
+    def add(self, ops: Iterable[Operation]) -> None:
+        """Take in more ops, in order of creation."""
+        for op in ops:
+            if _may_merge(op) and not any(y in self._distinct for y in op.outputs):
+                attrs = tuple((name, _comparable(value)) for name, value in op.attrs.items())
+                first = self._seen.setdefault((op.type, op.block, attrs, *(self.get(x, x) for x in op.inputs)), op)
+                if first is not op:
+                    self.update(zip(op.outputs, first.outputs, strict=True))
 
 
 def _may_merge(op: Operation) -> bool:
     """The user's own ops may be fed apart, and a gradient of the user's need not be linear."""
     kind = op.definition
     is_pure = not (kind.stateful or kind.is_random or kind.updates or op.type == "ReadVariableOp")
-    return op.derivative_order > 0 and is_pure and op.gradient_type == op.type != "CustomGradient"
+    return op.derivative_order > 0 and is_pure and not has_users_gradient(op)
 
 
 def _comparable(value: Any) -> Hashable:

@@ -8,13 +8,13 @@ import numpy as np
 
 from codegen import ir
 from codegen.ir.interpreter import apply
-from graphdiff.graph import Operation, Tensor
+from graphdiff.graph import Operation, Tensor, is_known
 from graphdiff.graph.definition import NeedsHost, static_positions
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.graph.lowering import lower_op
 from graphdiff.session.bodies import lower_control
 from graphdiff.session.nodes import Node, Source, random_ops, tensor_of
-from graphdiff.session.partition import LEAVES, Stage
+from graphdiff.session.partition import LEAVES, Stage, uses_lists
 from graphdiff.session.store import state_type
 
 FIRST_CAPACITY = 16
@@ -29,10 +29,21 @@ class LoweredStage(NamedTuple):
 
 
 class NotNative(Exception):
-    """With these shapes, the host must run `node`."""
+    """With these shapes, the host must run `culprit`.
 
-    def __init__(self, node: Node) -> None:
-        self.node = node
+    Later ops on lists, and conditionals with open shapes, tend to follow it. `nodes` has those too, since to find each
+    in turn would lower the stage once for each.
+    """
+
+    def __init__(self, stage: Stage, culprit: Node) -> None:
+        later = stage.nodes[stage.nodes.index(culprit) :]
+        self.nodes = frozenset([culprit, *(node for node in later if _may_follow(node, uses_lists(culprit)))])
+
+
+def _may_follow(node: Node, lists_too: bool) -> bool:
+    if node.op.type == "If":
+        return not all(is_known(y.spec.shape) for y in node.outputs)
+    return lists_too and not node.bodies and uses_lists(node)
 
 
 def lower_stage(stage: Stage, shapes: Sequence[ir.Shape | None], specialised: Sequence[np.ndarray]) -> LoweredStage:
@@ -41,7 +52,7 @@ def lower_stage(stage: Stage, shapes: Sequence[ir.Shape | None], specialised: Se
     feeds = []
     for source, shape in zip(stage.inputs, shapes, strict=True):
         if shape is None:
-            raise NotNative(next(node for node in stage.nodes if source in node.inputs))
+            raise NotNative(stage, next(node for node in stage.nodes if source in node.inputs))
         with ir.originating_from(tensor_of(source).op):
             feeds.append(ir.placeholder(tensor_of(source).dtype.numpy, shape))
     scope.values.update(zip(stage.inputs, feeds, strict=True))
@@ -52,7 +63,7 @@ def lower_stage(stage: Stage, shapes: Sequence[ir.Shape | None], specialised: Se
         except (NeedsHost, InvalidArgumentError, ir.TypeMismatch) as obstacle:
             # Shapes that do not fit inside a block are an error only if the run gets there.
             if node.bodies or isinstance(obstacle, NeedsHost):
-                raise NotNative(node) from None
+                raise NotNative(stage, node) from None
             raise
     results = tuple(map(scope.value_of, stage.outputs))
     writes = {scope.state_of(op): scope.values[op] for op in random_ops(stage.nodes) if op in scope.values}

@@ -1,5 +1,6 @@
 """What one set of fetches and feeds takes to run."""
 
+import copy
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -86,6 +87,13 @@ class Plan:
     def _check_shapes(self, arrays: Sequence[np.ndarray]) -> None:
         for tensor, array in zip(self._feeds, arrays, strict=True):
             check_shape(tensor, array.shape)
+
+    def hosting(self, nodes: Iterable[Node]) -> "Plan":
+        """A plan to walk, in which these nodes are host steps."""
+        plan = copy.copy(self)
+        plan._route = Route(self.pruned, self._feeds, self.place, self._store, nodes)
+        plan.steps = plan._route.steps
+        return plan
 
     def start(self, arrays: Sequence[np.ndarray]) -> Values:
         """The values before the first step."""

@@ -94,7 +94,7 @@ class Route:
         while True:
             go, *carried = self._call(node, 0, carried, values)
             if not _truth(node, go) or trips >= most:
-                return [np.array(trips, np.int64), *carried, *(Elements().changed(tape) for tape in tapes)]
+                return [np.array(trips, np.int64), *carried, *map(Elements, tapes)]
             results = self._call(node, 1, [np.array(trips, np.int64), *carried], values)
             carried = results[:count]
             for tape, row in zip(tapes, results[count:], strict=True):

@@ -119,7 +119,7 @@ class Session:
         A `target` such as `"sm_90"` gives the plan for that GPU, with its `ptx`, on any machine. No variable changes.
         """
         with self._lock:
-            return explain_plan(self._rehearsal(fetches, feed_dict), target)
+            return self._rehearsal(fetches, feed_dict).perform(lambda rehearsal: explain_plan(rehearsal, target))
 
     def profile(
         self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, trace: str | os.PathLike[str] | None = None
@@ -129,7 +129,7 @@ class Session:
         `trace` is a path for a Chrome trace.
         """
         with self._lock:
-            profile = profile_plan(self._rehearsal(fetches, feed_dict))
+            profile = self._rehearsal(fetches, feed_dict).perform(profile_plan)
         if trace is not None:
             profile.write_trace(trace)
         print(profile)

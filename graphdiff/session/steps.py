@@ -51,7 +51,7 @@ class NativeStep:
         try:
             program, owners = lower_stage(self.stage, shapes, arrays)
         except NotNative as obstacle:
-            return partial(self._detour(frozenset([obstacle.node])), *arrays)
+            return partial(self._detour(obstacle.nodes), *arrays)
         executable = self._bind_making_room(program, owners)
         if any(check.describe or check.message == OUT_OF_ROOM for check in program.checks):
             return partial(self._run_watched, executable, program, owners, (shapes, *specialised))
@@ -87,16 +87,20 @@ class NativeStep:
             failure.message = next(check.describe(*values) for holds, values, check in found if not holds)  # type: ignore[misc]
         raise failure
 
-    def _run_with_more_room(self, op: Operation, key: Any, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
-        capacities = self.stage.capacities
-        old = capacities.get(op, FIRST_CAPACITY)
-        capacities[op] = old * (4 if old < 4096 else 2)
+    def make_room(self, op: Operation) -> int:
+        """Raise the capacity of an op's lists, and give what it was."""
+        old = self.stage.capacities.get(op, FIRST_CAPACITY)
+        self.stage.capacities[op] = old * (4 if old < 4096 else 2)
         self.release()
+        return old
+
+    def _run_with_more_room(self, op: Operation, key: Any, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
+        old = self.make_room(op)
         try:
             return self.executable(*key)(*inputs)
         except BaseException:
             # Otherwise one endless loop would leave every later run without memory.
-            capacities[op] = old
+            self.stage.capacities[op] = old
             self.release()
             raise
 

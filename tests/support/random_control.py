@@ -1,182 +1,162 @@
-"""Seeded random programs with loops and branches.
+"""Seeded random nests of conditionals and loops, built once with graph-level control flow and once unrolled."""
 
-Every number is a small whole one, so sums are exact in any order and a back end must match the interpreter exactly.
-"""
+import random
 
 import numpy as np
 
-from codegen import ir
-from tests.support.drafts import Draft
-
-DTYPES = ("f4",) * 6 + ("f8", "f8", "i4", "f2", "c8")
-DEEPEST = 3
+import graphdiff as tf
 
 
-def random_control_program(seed):
-    return ControlDraft(seed).write()
+class InGraph:
+    """Trip counts and predicates come from `counts`, which is fed."""
+
+    def __init__(self, counts):
+        self.counts = counts
+
+    def cond(self, number, then, otherwise):
+        return tf.cond(tf.equal(number % 2, 0), then, otherwise)
+
+    def switch(self, number, branches):
+        return tf.switch_case(tf.convert_to_tensor(number) % len(branches), branches)
+
+    def repeat(self, count, step, start, by_condition=False, shape=None):
+        test = (lambda i, *_: tf.not_equal(i, count)) if by_condition else (lambda i, *_: i < count)
+        shapes = [tf.TensorShape([]), *(x.shape if shape is None else tf.TensorShape(shape) for x in start)]
+        return tf.while_loop(test, lambda i, *state: [i + 1, *step(i, *state)], [0, *start], shapes)[1:]
+
+    def collect(self, count, step, start, grows):
+        """Each element comes from the one before it."""
+        array = tf.TensorArray(tf.float64, 1 if grows else count + 1, dynamic_size=grows).write(0, start)
+
+        def body(i, array):
+            return i + 1, array.write(i + 1, step(i, array.read(i)))
+
+        array = tf.while_loop(lambda i, _: i < count, body, [0, array])[1]
+        return array.read(count) + 0.3 * array.read(count // 2)
+
+    def scan(self, step, rows, start, reverse):
+        return tf.scan(step, rows, start, reverse=reverse)
+
+    def map(self, function, rows):
+        return tf.map_fn(function, rows)
+
+    def on_host(self, number):
+        result = tf.py_func(lambda n: n, [number], tf.int32)
+        result.set_shape([])
+        return result
 
 
-class Scope:
-    """The values that one block can use, by kind. A table holds a matrix in each row."""
+class Unrolled:
+    def __init__(self, counts):
+        self.counts = [int(count) for count in counts]
 
-    def __init__(self, depth, **kinds):
-        self.depth = depth
-        self.kinds = {"matrix": [], "weights": [], "table": [], "index": []} | kinds
+    def cond(self, number, then, otherwise):
+        return otherwise() if number % 2 else then()
 
-    def values(self):
-        return [(kind, value) for kind, values in self.kinds.items() for value in values]
+    def switch(self, number, branches):
+        return branches[number % len(branches)]()
+
+    def repeat(self, count, step, start, by_condition=False, shape=None):
+        for i in range(count):
+            start = step(i, *start)
+        return start
+
+    def collect(self, count, step, start, grows):
+        array = [start]
+        for i in range(count):
+            array.append(step(i, array[i]))
+        return array[count] + 0.3 * array[count // 2]
+
+    def scan(self, step, rows, start, reverse):
+        states = [start]
+        for row in tf.unstack(rows)[:: -1 if reverse else 1]:
+            states.append(step(states[-1], row))
+        return tf.stack(states[1:][:: -1 if reverse else 1])
+
+    def map(self, function, rows):
+        return tf.stack([function(row) for row in tf.unstack(rows)])
+
+    def on_host(self, number):
+        return number
 
 
-class ControlDraft(Draft):
-    def __init__(self, seed):
-        super().__init__(seed)
-        self.dtype = np.dtype(self.pick(DTYPES))
-        rows, columns = self.pick([(1, 1), (2, 3), (1, 8), (4, 8), (9, 17), (16, 16), (32, 40), (27, 150)])
-        columns = min(columns, 8) if self.dtype == np.float16 else columns
-        self.length = self.pick([2, 5, 6])
-        matrix = (rows, columns)
-        self.shapes = {"matrix": matrix, "weights": (columns, columns), "table": (self.length, *matrix), "index": ()}
+KINDS = ["cond", "switch", "loop", "pair", "collect", "scan", "map", "slope", "grow", "host", "both"]
 
-    def write(self):
-        scope = Scope(0, **{kind: [self.fresh(kind) for _ in range(2)] for kind in self.shapes})
-        made = [pair for _ in range(self.integer(1, 3)) for pair in self.grow(scope, [self.loop] * 3 + [self.branch])]
-        made += [pair for _ in range(self.integer(0, 2)) for pair in self.grow(scope)]
-        results = [value for _, value in made if self.chance(0.7)] or [made[0][1]]
-        for variable in self.state:
-            alike = [x for _, x in made if (x.dtype, x.shape) == (variable.dtype, variable.shape)]
-            self.writes |= {variable: self.pick(alike)} if alike and self.chance(0.5) else {}
-        case = self.case(results)
-        roots = case.program.roots
-        for root, array in zip(roots, ir.evaluate(roots, self.reference.arrays), strict=True):
-            self.reference.give(root, array)
-        return case
 
-    def fresh(self, kind):
-        if kind == "index":
-            return self.pick([self.feed, ir.constant])(np.array(self.integer(0, self.length), np.int64))
-        if kind != "weights" and self.chance(0.2):
-            return ir.full(self.shapes[kind], 0, self.dtype)
-        array = self.rng.integers(-3, 4, self.shapes[kind]).astype(self.dtype)
-        return self.pick([self.feed, self.feed, self.variable, ir.constant])(array)
+def expression(flow, seed, depth, values, numbers, weights):
+    """A vector of two from some others, a few small integers, and a variable of 2 by 2."""
+    rng = random.Random(seed)
+    a, b, number = rng.choice(values), values[-1], rng.choice(numbers)
+    first, second, third, flag = rng.random(), rng.random(), rng.random(), rng.random() < 0.5
+    count = rng.choice([2, number, number])
 
-    def small(self, x):
-        if self.dtype.kind == "c":
-            return ir.make_complex(ir.remainder(ir.real(x), 5), ir.remainder(ir.imag(x) + ir.real(x), 3))
-        return ir.remainder(x, 5)
+    def inner(seed, new_values=(), new_numbers=()):
+        return expression(flow, seed, depth - 1, [*values, *new_values], [*numbers, *new_numbers], weights)
 
-    def grow(self, scope, moves=None):
-        plain = [self.mix, self.mix, self.product, self.product, self.shift, self.read, self.read, self.write_row]
-        plain += [self.count, self.centre, self.join]
-        nested = [self.loop, self.branch] if scope.depth < DEEPEST and self.chance(0.6 / (scope.depth + 1)) else []
-        made = self.pick(moves or plain + nested)(scope)
-        for kind, value in made:
-            scope.kinds[kind].append(value)
-        return made
+    match rng.choice(KINDS if depth else ["sine", "product", "row", "gather", "swap"]):
+        case "sine":
+            return tf.sin(a * b) + 0.5 * b
+        case "product":
+            return tf.tanh(tf.reshape(tf.matmul(tf.reshape(b, [1, -1]), tf.transpose(weights)), tf.shape(b)) + a)
+        case "row":
+            return tf.cos(weights[number % 2] * b)
+        case "gather":
+            return tf.sin(tf.reduce_sum(tf.gather(weights, [number % 2, 0]), 0) + b) * a
+        case "swap":
+            return tf.reverse(b, [0]) * 0.7
+        case "both":
+            return inner(second, [inner(first)])
+        case "cond":
+            return flow.cond(number + flag, lambda: inner(first), lambda: inner(second) if third < 0.7 else a)
+        case "host":
+            return flow.cond(flow.on_host(number), lambda: inner(first), lambda: b)
+        case "switch":
+            return flow.switch(number, [lambda: inner(first), lambda: a * b, lambda: inner(second)])
+        case "loop":
+            return flow.repeat(count, lambda i, h: [inner(first, [h], [i])], [a], flag)[0]
+        case "pair":
+            return flow.repeat(count, lambda i, g, h: [inner(first, [g, h], [i]), g], [a, tf.ones_like(a)], flag)[1]
+        case "collect":
+            result = flow.collect(count, lambda i, h: inner(first, [h], [i]), a, flag)
+            return tf.reshape(result, [2])
+        case "scan":
+            states = flow.scan(lambda h, row: inner(first, [row, h]), tf.stack([a, b]), b, flag)
+            return 0.5 * states[0] - states[1]
+        case "map":
+            return tf.reduce_mean(flow.map(lambda row: inner(first, [row]), tf.stack([a, b])) * [[1], [-0.4]], 0)
+        case "slope":
+            x = tf.identity(b)
+            return tf.sin(tf.gradients(tf.square(inner(first, [x]) + x), x)[0])
+        case "grow":
 
-    def some(self, scope, kind):
-        return self.pick_recent(scope.kinds[kind])
+            def step(i, rows):
+                return [tf.concat([rows, [inner(first, [tf.reshape(rows[-1], [2])], [i])]], 0)]
 
-    def mix(self, scope):
-        kind = self.pick(["matrix"] * 5 + ["table"])
-        x, y = self.some(scope, kind), self.some(scope, kind)
-        return [(kind, self.small(self.pick([x + y, x * y + 1, x - y])))]
+            return tf.reduce_mean(flow.repeat(count, step, [a[None]], flag, [None, 2])[0], 0)
 
-    def product(self, scope):
-        weights = ir.transpose(self.some(scope, "weights"), self.pick([[0, 1], [1, 0]]))
-        return [("matrix", self.small(ir.contract(self.some(scope, "matrix"), weights) + self.some(scope, "matrix")))]
 
-    def shift(self, scope):
-        return [("matrix", ir.slice_axis(self.some(scope, "matrix"), self.pick([0, 1, 1]), slice(None, None, -1)))]
+def derivatives(seed, depth, order, all_counts, unrolled):
+    """For each pair of counts: a value, and its gradients of each order for an input and a variable."""
+    rng = np.random.default_rng(seed)
+    point, matrix, directions = rng.uniform(-1, 1, 2), rng.uniform(-1, 1, (2, 2)), rng.uniform(-1, 1, (order, 3, 2))
+    found = []
+    for group in [[counts] for counts in all_counts] if unrolled else [all_counts]:
+        with tf.Graph().as_default(), tf.Session() as session:
+            x, fed, weights = tf.placeholder(tf.float64, [2]), tf.placeholder(tf.int32, [2]), tf.Variable(matrix)
+            flow = Unrolled(group[0]) if unrolled else InGraph(tf.unstack(fed))
+            results = [expression(flow, seed, depth, [tf.cos(x), x], flow.counts, weights)]
+            scalar = tf.reduce_sum(tf.square(results[0] + 1))
+            for direction in directions:
+                by_x, by_weights = tf.gradients(scalar, [x, weights], unconnected_gradients="zero")
+                results.append(tf.concat([by_x[None], by_weights], 0))
+                scalar = tf.reduce_sum(results[-1] * direction)
+            session.run(weights.initializer)
+            found += [session.run(results, {x: point, fed: counts}) for counts in group]
+    return found
 
-    def join(self, scope):
-        x, y, at = self.some(scope, "matrix"), self.some(scope, "matrix"), self.shapes["matrix"][1] // 2
-        return [("matrix", ir.concat([ir.slice_axis(x, 1, slice(at, None)), ir.slice_axis(y, 1, slice(at))], 1))]
 
-    def centre(self, scope):
-        x = self.some(scope, "matrix")
-        return [("matrix", self.small(x - ir.reduce("add", x, [self.pick([0, 1, 1])], keepdims=True)))]
-
-    def count(self, scope):
-        i = self.some(scope, "index")
-        from_data = abs(ir.cast(ir.strided_slice(self.some(scope, "matrix"), [0, 0], [1, 1]), np.int64))
-        wrapped = ir.select(i < 0, i + self.length, i)
-        return [("index", self.pick([i + 1, i - 1, self.length - 1 - i, wrapped, ir.reshape(from_data, [])]))]
-
-    def read(self, scope):
-        table, index = self.some(scope, "table"), self.some(scope, "index")
-        if self.chance(0.7):
-            return [("matrix", ir.gather(table, index))]
-        # As a batch-major sequence is indexed.
-        rows, columns = self.shapes["matrix"]
-        return [
-            (
-                "matrix",
-                ir.gather(ir.reshape(table, [self.length * rows, columns]), ir.iota([rows]) * self.length + index),
-            )
-        ]
-
-    def write_row(self, scope, table=None):
-        table = self.some(scope, "table") if table is None else table
-        index, row = ir.reshape(self.some(scope, "index"), [1]), self.some(scope, "matrix")
-        update = ir.reshape(row, [1, *row.shape])
-        if self.chance(0.2):
-            return [("table", table + ir.scatter("add", ir.full(table.shape, 0, table.dtype), index, update))]
-        return [("table", ir.scatter(self.pick([None, "add"]), table, index, update))]
-
-    def enter(self, scope):
-        """A scope for a block, and the outer value of each of its inputs."""
-        inner, arguments = Scope(scope.depth + 1), {}
-        for kind, values in scope.kinds.items():
-            for value in [self.pick_recent(values) for _ in range(self.integer(1, 2))]:
-                inner.kinds[kind].append(ir.placeholder(value.dtype, value.shape))
-                arguments[inner.kinds[kind][-1]] = value
-        return inner, arguments
-
-    def condition(self, scope):
-        return self.count(scope)[0][1] < self.integer(1, self.length)
-
-    def branch(self, scope):
-        inner, arguments = self.enter(scope)
-        kinds, arms = [self.pick(["matrix", "matrix", "table", "index"]) for _ in range(self.integer(1, 3))], []
-        for _ in range(2):
-            own = Scope(inner.depth, **{kind: list(values) for kind, values in inner.kinds.items()})
-            for _ in range(self.integer(0, 3)):
-                self.grow(own)
-            arms.append(ir.Block(tuple(arguments), tuple(self.some(own, kind) for kind in kinds)))
-        return list(zip(kinds, ir.outputs(ir.branch(self.condition(scope), [*arguments.values()], *arms)), strict=True))
-
-    def loop(self, scope):
-        inner, arguments = self.enter(scope)
-        trip = ir.placeholder(np.int64, ())
-        kinds = [self.pick(["matrix"] * 3 + ["table", "table", "index"]) for _ in range(self.integer(0, 3))]
-        carried = [ir.placeholder(np.int64 if kind == "index" else self.dtype, self.shapes[kind]) for kind in kinds]
-        for kind, value in [*zip(kinds, carried, strict=True), ("index", trip)]:
-            inner.kinds[kind] += [value] if kind != "table" or self.chance(0.5) else []
-        for _ in range(self.integer(1, 7)):
-            self.grow(inner)
-        later = [
-            self.write_row(inner, x)[0][1] if kind == "table" and self.chance(0.7) else self.some(inner, kind)
-            for kind, x in zip(kinds, carried, strict=True)
-        ]
-        if self.chance(0.4) and self.dtype != np.float16:
-            left, right = self.some(inner, "matrix"), self.some(inner, "matrix")
-            carried.append(ir.placeholder(self.dtype, self.shapes["weights"]))
-            later.append(carried[-1] + ir.contract(ir.transpose(left, [1, 0]), right))
-            kinds.append("weights")
-        rows = [self.pick(inner.kinds["matrix"]) for _ in range(self.integer(0 if carried else 1, 2))]
-
-        true = ir.constant(True)
-        limit = ir.constant(self.pick([self.length] * 6 + [0, 1, self.length + 1]), np.int64)
-        limit = ir.minimum(self.some(scope, "index"), self.length + 1) if self.chance(0.15) else limit
-        entry, go = (self.condition(x) if self.chance(0.15) else true for x in (scope, inner))
-        body = ir.Block((trip, *carried, *arguments), (go, *later, *rows))
-        initial = [self.some(scope, kind) for kind in kinds]
-        node = ir.loop(limit, entry, initial, [*arguments.values()], body, self.length)
-        outputs = ir.outputs(node)
-        # Rows that no trip reached may hold anything.
-        reached = ir.iota(self.shapes["table"]) < node
-        tapes = [
-            tape if (node.count or 0) >= self.length else ir.select(reached, tape, 0) for tape in outputs[len(kinds) :]
-        ]
-        ends = [(kind, self.small(x) if kind == "weights" else x) for kind, x in zip(kinds, outputs, strict=False)]
-        return [*ends, *(("table", tape) for tape in tapes), ("index", node)]
+def assert_matches_unrolled(seed, depth, order, all_counts=((2, 3), (1, 0))):
+    actual, expected = (derivatives(seed, depth, order, all_counts, unrolled) for unrolled in (False, True))
+    for counts, got, want in zip(all_counts, actual, expected, strict=True):
+        for level, pair in enumerate(zip(got, want, strict=True)):
+            np.testing.assert_allclose(*pair, rtol=1e-8, atol=1e-10, err_msg=f"order {level} with counts {counts}")

@@ -68,10 +68,10 @@ def _as_result(leaf: Any, taken: bool) -> Any:
 def _choose(predicate: Tensor, *functions: Branch) -> Any:
     graph = get_default_graph()
     blocks, returned, leaves = [graph._new_block(), graph._new_block()], [], []
-    for block, function, name in zip(blocks, functions, ["then", "else"], strict=True):
-        with graph._inside(block), graph.name_scope(name):
+    for block, function in zip(blocks, functions, strict=True):
+        with graph._inside(block):
             returned.append(function())
-            leaves.append([_as_result(leaf, name == "then") for leaf in structures.flatten(returned[-1])])
+            leaves.append([_as_result(leaf, block is blocks[0]) for leaf in structures.flatten(returned[-1])])
     structures.assert_same_structure(returned[0], returned[1], check_types=False)
 
     results: list[list[Tensor]] = [[], []]

@@ -2,7 +2,8 @@
 
 Native code keeps a list as one array, with a leading axis for its capacity, and one more for each level of a list of
 lists. With a capacity of 0 it is blank, and says nothing of its elements' shape. The host takes such arrays too, but
-makes `Elements`, whose shapes may differ.
+makes `Elements`, whose shapes may differ. The gradient of such a list may have passed through an array, so an element of
+it that has the wrong shape is one of that array's zeros.
 """
 
 from __future__ import annotations
@@ -42,26 +43,29 @@ class Elements:
     shape = None
     """No native stage can take it."""
 
-    def __init__(self, rows: dict[int, Any] | None = None, is_ragged: bool = False) -> None:
+    def __init__(self, rows: dict[int, Any] | None = None) -> None:
         self._rows = rows or {}
         self._successor: tuple[Elements, dict[int, Any]] | None = None
         self._dense: Any = None
-        self.is_ragged = is_ragged
-        """Its places differ in shape, perhaps only in those that it leaves at zero."""
+        self._is_ragged = False
 
     @staticmethod
     def of(value: Any) -> Elements:
         return value if isinstance(value, Elements) else Elements({i: value[i, ...] for i in range(len(value))})
 
     @property
-    def rows(self) -> Mapping[int, Any]:
+    def rows(self) -> dict[int, Any]:
+        """Valid until another version of the list is used."""
+        self._take_rows()
+        return self._rows
+
+    def _take_rows(self) -> None:
         chain, version = [], self
         while version._successor is not None:
             chain.append((version, *version._successor))
             version = version._successor[0]
         for older, newer, undo in reversed(chain):
             newer._hand_over(older, undo)
-        return self._rows
 
     def _hand_over(self, heir: Elements, changes: Mapping[int, Any]) -> None:
         rows = self._rows
@@ -69,32 +73,35 @@ class Elements:
         rows.update((index, row) for index, row in changes.items() if row is not None)
         heir._rows, heir._successor = rows, None
 
-    def changed(self, changes: Mapping[int, Any], is_ragged: bool = False) -> Elements:
+    def changed(self, changes: Mapping[int, Any]) -> Elements:
         """The list with other elements in some places, which `None` clears."""
-        model = self.any_row()
-        shapes = {row.shape for row in (model, *changes.values()) if row is not None}
-        heir = Elements(is_ragged=is_ragged or self.is_ragged or len(shapes) > 1)
+        heir = Elements()
+        self._take_rows()
         self._hand_over(heir, changes)
         return heir
 
     def any_row(self) -> Any:
-        return next(reversed(self.rows.values()), None)  # type: ignore[call-overload]
+        return next(reversed(self.rows.values()), None)
 
     def dense(self, dtype: DType) -> Any:
         """The list as native code takes it, or itself if it has no such form."""
-        if self._dense is None and not self.is_ragged:
-            rows = {index: dense(row, dtype.element) for index, row in self.rows.items()}
-            if any(row.shape is None for row in rows.values()):
-                return self
+        if self._dense is None and not self._is_ragged:
             try:
-                shape = common_shape((row.shape for row in rows.values()), dtype.element)
+                self._dense = self._stacked(dtype)
             except NeedsHost:
-                return self
-            self._dense = np.zeros((max(rows) + 1, *shape) if rows else 0, dtype.numpy)
-            for index, row in rows.items():
-                if row.size:
-                    self._dense[(index, *map(slice, row.shape))] = row
-        return self if self._dense is None else self._dense
+                self._is_ragged = True
+        return self if self._is_ragged else self._dense
+
+    def _stacked(self, dtype: DType) -> np.ndarray:
+        rows = {index: dense(row, dtype.element) for index, row in list(self.rows.items())}
+        if any(isinstance(row, Elements) for row in rows.values()):
+            raise NeedsHost
+        shape = common_shape((row.shape for row in rows.values()), dtype.element)
+        array = np.zeros((max(rows) + 1, *shape) if rows else 0, dtype.numpy)
+        for index, row in rows.items():
+            if row.size:
+                array[(index, *map(slice, row.shape))] = row
+        return array
 
 
 def dense(value: Any, dtype: DType) -> Any:
@@ -104,9 +111,9 @@ def dense(value: Any, dtype: DType) -> Any:
 def add(first: Any, second: Any, dtype: DType) -> Any:
     """The sum of two tensors or lists, in time proportional to the shorter."""
     if not dtype.depth:
-        return np.asarray(first + second)
+        return np.asarray(first + second) if first.shape == second.shape else first if first.any() else second
     shorter, longer = sorted(map(Elements.of, (first, second)), key=lambda x: len(x.rows))
     terms = dict(shorter.rows)
     rows = longer.rows
     sums = {index: add(rows[index], x, dtype.element) if index in rows else x for index, x in terms.items()}
-    return longer.changed(sums, shorter.is_ragged)
+    return longer.changed(sums)

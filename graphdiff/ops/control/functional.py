@@ -59,7 +59,7 @@ def _sweep(step: Step, elems: Any, state: Any, backwards: bool, back_prop: bool,
             except ValueError:
                 raise ValueError(f"{message}, not {format_dims(length)} and {format_dims(own)}") from None
             checks.append(assert_equal(count, shape_of(other)[0], message=message))
-    with graph.control_dependencies(checks):
+    with graph.control_dependencies(checks), graph.name_scope("while"):
         loop = Loop(state)
         body, trip = loop.builder.body, loop.builder.trip
         with graph._inside(body):

@@ -55,6 +55,16 @@ def _by_index(index: np.ndarray, value: Any) -> dict[int, Any]:
     return {place: value[row, ...] for row, place in enumerate(index.tolist())}
 
 
+def _element(items: Any, place: int) -> Any:
+    if isinstance(items, Elements):
+        return items.rows.get(place)
+    return items[place, ...] if place < len(items) else None
+
+
+def _any_element(items: Any) -> Any:
+    return items.any_row() if isinstance(items, Elements) else _element(items, 0)
+
+
 def _as_rows(index: ir.Value, value: ir.Value) -> tuple[ir.Value, ir.Value]:
     index = ir.cast(index, np.int64)
     return ir.reshape(index, [index.size]), ir.reshape(value, (index.size, *value.shape[index.rank :]))
@@ -99,6 +109,8 @@ class ListRead(ListOp):
         if is_blank(items.shape, self.list_type):
             return ir.full(self._unwritten_shape(index, model), 0, items.dtype)
         index, shape = ir.cast(index, np.int64), index.shape + items.shape[1:]
+        if model and model[0].shape != shape:
+            raise NeedsHost
         self._require_fit(shape)
         row = items.operand if isinstance(items, ir.Broadcast) else None
         if self.is_tape and isinstance(row, ir.Constant) and row.shape[0] == 1:
@@ -109,14 +121,15 @@ class ListRead(ListOp):
         return ir.select(ir.reshape(index < items.shape[0], index.shape + (1,) * (items.rank - 1)), rows, 0)
 
     def compute(self, items: Any, index: np.ndarray, *model: Any) -> Any:
-        if not isinstance(items, Elements) and index.size and index.max() < len(items):
-            return np.asarray(items[index, ...], self.list_type.numpy)
-        items = Elements.of(items)
-        rows = [items.rows.get(place) for place in index.ravel().tolist()]
+        rows = [_element(items, place) for place in index.ravel().tolist()]
         if self.list_type.depth > 1:
             return Elements() if rows[0] is None else rows[0]
-        example = next((row for row in (*rows, None if model else items.any_row()) if row is not None), None)
-        shape = self._unwritten_shape(index, model)[index.ndim :] if example is None else example.shape
+        if model:
+            shape = model[0].shape[index.ndim :]
+            rows = [row if row is not None and row.shape == shape else None for row in rows]
+        else:
+            example = next((row for row in (*rows, _any_element(items)) if row is not None), None)
+            shape = self._unwritten_shape(index, model)[index.ndim :] if example is None else example.shape
         if any(row is not None and row.shape != shape for row in rows):
             raise ValueError("elements of different shapes cannot be stacked")
         result = np.full(
@@ -183,13 +196,12 @@ class ListSpread(ListOp):
         return put(widened(value, index.shape + shape[1:]), shape, ir.cast(index, np.int64), 0)
 
     def compute(self, model: Any, index: np.ndarray, value: Any) -> Elements:
-        is_dense = not isinstance(model, Elements)
-        places, sums = range(len(model)) if is_dense else model.rows, {}  # type: Any, dict[int, Any]
+        sums: dict[int, Any] = {}
         for row, place in enumerate(index.ravel().tolist()):
-            if place in places:
+            if _element(model, place) is not None:
                 term = value[row, ...] if index.ndim else value
                 sums[place] = np.asarray(sums[place] + term) if place in sums else term
-        return Elements(sums, not is_dense and model.is_ragged)
+        return Elements(sums)
 
 
 @register_op("ListSum")
@@ -250,18 +262,19 @@ class ListConcat(ListOp):
         return TensorSpec(items.dtype.element, self.shape)
 
     def lower(self, items: ir.Value, lengths: np.ndarray, *model: ir.Value) -> ir.Value:
-        if items.rank < 2 or (lengths != items.shape[1]).any():
+        if items.rank < 2 or (lengths != items.shape[1]).any() or (model and model[0].shape[1:] != items.shape[2:]):
             raise NeedsHost
         rows = widened(ir.slice_axis(items, 0, slice(len(lengths))), (len(lengths), *items.shape[1:]))
         return ir.reshape(rows, (math.prod(rows.shape[:2]), *rows.shape[2:]))
 
     def compute(self, items: Any, lengths: np.ndarray, *model: np.ndarray) -> np.ndarray:
-        items = Elements.of(items)
-        example = model[0] if model else items.any_row()
-        rest = [extent or 0 for extent in self.shape or ()][1:] if example is None else example.shape[1:]
-        zeros = functools.partial(np.zeros, dtype=self.list_type.numpy)
-        rows = [items.rows[i] if i in items.rows else zeros((n, *rest)) for i, n in enumerate(lengths.tolist())]
-        return np.concatenate([zeros((0, *rest)), *rows])
+        example = model[0] if model else _any_element(items)
+        rest = tuple(extent or 0 for extent in self.shape or ())[1:] if example is None else example.shape[1:]
+        rows = [np.zeros((0, *rest), self.list_type.numpy)]
+        for place, length in enumerate(lengths.tolist()):
+            row, shape = _element(items, place), (length, *rest)
+            rows.append(np.zeros(shape, rows[0].dtype) if row is None or (model and row.shape != shape) else row)
+        return np.concatenate(rows)
 
 
 @register_op("ListSplit")
@@ -287,7 +300,7 @@ class ListSplit(ListOp):
         return ir.reshape(value, (len(lengths), lengths[0], *value.shape[1:]))
 
     def compute(self, value: np.ndarray, lengths: np.ndarray) -> Elements:
-        return Elements().changed(dict(enumerate(np.split(value, np.cumsum(lengths))[:-1])))
+        return Elements(dict(enumerate(np.split(value, np.cumsum(lengths))[:-1])))
 
 
 def empty_list(dtype: DType) -> Tensor:
