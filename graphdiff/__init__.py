@@ -1,8 +1,8 @@
 """A graph-mode differentiation compiler with TensorFlow 1's interface: `import graphdiff as tf`."""
 
 from graphdiff import (
+    compat,
     config,
-    contrib,
     debugging,
     errors,
     export,
@@ -29,6 +29,7 @@ from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients
 from graphdiff.autodiff.jacobians import batch_jacobian, hessians, jacobian
 from graphdiff.autodiff.taylor import derivatives, laplacian
 from graphdiff.autodiff.vectorized import vectorized_map
+from graphdiff.compat import lazy as _lazy
 from graphdiff.export import methods as _methods
 from graphdiff.export.graphdef.reading import import_graph_def
 from graphdiff.gradient_check import check_gradients
@@ -290,6 +291,7 @@ from graphdiff.ops.transposing import invert_permutation, transpose
 from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
 from graphdiff.ops.windowing import block as slice
 from graphdiff.session import ConfigProto, GPUOptions, GraphOptions, InteractiveSession, OptimizerOptions, Session
+from graphdiff.session.config import RunMetadata, RunOptions
 
 __version__ = "0.1.0"
 
@@ -297,4 +299,4 @@ newaxis = None
 
 _operators.install_operators()
 _methods.install_methods()
-__getattr__ = _methods.message_attribute
+__getattr__, __dir__ = _lazy.lazy_names(globals(), _lazy.TOP_LEVEL)

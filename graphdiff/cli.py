@@ -2,6 +2,7 @@
 
 import argparse
 import platform
+import runpy
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -10,6 +11,14 @@ from pathlib import Path
 import graphdiff
 from codegen import cache
 from graphdiff.export import to_dot, to_svg
+
+
+def run(script: str, arguments: Sequence[str]) -> None:
+    """Run a script as Python would, with `tensorflow` resolving to graphdiff."""
+    graphdiff.compat.install()
+    sys.argv[:] = [script, *arguments]
+    sys.path[0] = str(Path(script).resolve().parent)
+    runpy.run_path(script, run_name="__main__")
 
 
 def show(arguments: argparse.Namespace) -> None:
@@ -51,9 +60,14 @@ def clear_cache(_: argparse.Namespace) -> None:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="graphdiff", description="Look at graphs, and at this installation.")
+    parser = argparse.ArgumentParser(prog="graphdiff", description="Run TensorFlow 1 programs, and look at graphs.")
     parser.add_argument("--version", action="version", version=f"graphdiff {graphdiff.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    running = commands.add_parser("run", help="run a TensorFlow 1 script on graphdiff")
+    running.add_argument("script", help="a Python file")
+    running.add_argument("arguments", nargs=argparse.REMAINDER, help="the script's own arguments")
+    running.set_defaults(action=run)
 
     drawing = commands.add_parser("show", help="draw a GraphDef file")
     drawing.add_argument("model", help="a GraphDef, in binary or in text")
@@ -70,7 +84,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    parser, argv = _parser(), sys.argv[1:] if argv is None else argv
+    arguments = parser.parse_args(argv[:2] if argv and argv[0] == "run" else argv)
+    if arguments.action is run:  # The script's arguments and errors are its own.
+        if not Path(arguments.script).is_file():
+            parser.error(f"there is no script {arguments.script}")
+        run(arguments.script, argv[2:])
+        return 0
     try:
         arguments.action(arguments)
     except (OSError, ValueError, RuntimeError, ModuleNotFoundError) as error:

@@ -1,14 +1,9 @@
 """The methods that export graphs. The graph package knows no format, so they are installed from here."""
 
-from typing import Any
-
 from graphdiff.export.graphdef.writing import as_graph_def
 from graphdiff.export.pictures import notebook_picture
-from graphdiff.formats.messages import message_class
 from graphdiff.graph import Graph
 from graphdiff.session import Session
-
-_PUBLIC_MESSAGES = ("AttrValue", "Event", "GraphDef", "HistogramProto", "NodeDef", "Summary")
 
 
 def install_methods() -> None:
@@ -20,10 +15,3 @@ def install_methods() -> None:
     ]
     for owner, name, member in members:
         setattr(owner, name, member)
-
-
-def message_attribute(name: str) -> Any:
-    """`tf.GraphDef` and its like, which need protobuf and so are made when they are first asked for."""
-    if name not in _PUBLIC_MESSAGES:
-        raise AttributeError(f"module 'graphdiff' has no attribute {name!r}", name=name)
-    return message_class(name)

@@ -14,6 +14,7 @@ from graphdiff.graph.definition import OPS, as_outputs
 from graphdiff.graph.devices import merge_devices, parse_device
 from graphdiff.graph.errors import describe_failure
 from graphdiff.graph.operation import Operation, Tensor, TensorLike
+from graphdiff.graph.shapes import check_rank
 from graphdiff.graph.source import user_line
 
 _ROOT_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\\/>-]*")
@@ -118,11 +119,13 @@ class Graph:
                 op.inputs = inputs = tuple(map(self._admit, inputs))
             if op.control_inputs:
                 op.control_inputs = [other for other in op.control_inputs if admit_control(block, other)]
-            inferred = op.definition(op).infer(*[tensor.spec for tensor in inputs])
+            inferred = as_outputs(op.definition(op).infer(*[tensor.spec for tensor in inputs]))
+            for spec in inferred:
+                check_rank(spec.shape)
         except (TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(describe_failure(op, str(error))) from None
-        op.outputs = [Tensor(op, index, spec) for index, spec in enumerate(as_outputs(inferred))]
+        op.outputs = [Tensor(op, index, spec) for index, spec in enumerate(inferred)]
         op.device = ""
         for request in reversed(scopes.devices):
             op.device = merge_devices(request, op.device) if isinstance(request, str) else _ask_device(request, op)
@@ -284,6 +287,12 @@ class Graph:
         if request is not None and not callable(request):
             parse_device(_require_text(request))
         return self._scoped("devices", () if request is None else (*self._scopes.devices, request))
+
+    def colocate_with(self, op: Any, ignore_existing: bool = False) -> AbstractContextManager[None]:
+        """New ops ask for the device that `op`, a tensor, variable or op, asks for. `None` clears the blocks."""
+        if op is None and not ignore_existing:
+            raise ValueError("colocate_with(None) needs ignore_existing=True")
+        return self._scoped("devices", () if op is None else (self.as_graph_element(op).device,))
 
     def gradient_override_map(self, op_type_map: Mapping[str, str]) -> AbstractContextManager[None]:
         """New ops of these types use the gradients that are registered under the mapped names."""

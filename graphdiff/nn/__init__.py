@@ -1,5 +1,6 @@
 """The layers and activations of neural networks: `tf.nn`."""
 
+from graphdiff.compat import lazy as _lazy
 from graphdiff.ops.activations import (
     elu,
     leaky_relu,
@@ -56,3 +57,5 @@ from graphdiff.ops.softmax import (
     softmax_cross_entropy_with_logits_v2,
 )
 from graphdiff.ops.sorting import in_top_k, top_k
+
+__getattr__, __dir__ = _lazy.lazy_names(globals(), _lazy.NN)

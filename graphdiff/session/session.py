@@ -5,12 +5,13 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from types import SimpleNamespace
 from typing import Any, Self
 
 from graphdiff.graph import Graph, IndexedSlices, IndexedSlicesValue, Operation, Tensor, defaults, get_default_graph
 from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.nest import is_nested, map_leaves
-from graphdiff.session.config import ConfigProto
+from graphdiff.session.config import ConfigProto, RunMetadata, RunOptions
 from graphdiff.session.explanation import Explanation, explain_plan
 from graphdiff.session.feeds import as_feed, fed_tensor, flatten_feeds
 from graphdiff.session.nan_search import Culprit, find_culprit
@@ -58,15 +59,21 @@ class Session:
         return self._graph
 
     def run(
-        self, fetches: Any, feed_dict: Mapping[Any, Any] | None = None, options: None = None, run_metadata: None = None
+        self,
+        fetches: Any,
+        feed_dict: Mapping[Any, Any] | None = None,
+        options: RunOptions | None = None,
+        run_metadata: RunMetadata | None = None,
     ) -> Any:
         """Compute `fetches`: a tensor, variable, op or name, or any nesting of them in lists, tuples and dicts.
 
         The result has the same structure, with a new array for each tensor and `None` for each op. `feed_dict` gives
         values to any tensors. A run that fails changes no variable.
         """
-        if options is not None or run_metadata is not None:
-            raise ValueError("options and run_metadata are not supported; session.explain shows what a run does")
+        if options is not None and not isinstance(options, RunOptions):
+            raise TypeError(f"options must be a tf.RunOptions, not {options!r}")
+        if run_metadata is not None and not isinstance(run_metadata, RunMetadata):
+            raise TypeError(f"run_metadata must be a tf.RunMetadata, not {run_metadata!r}")
         if feed_dict is None:
             feed_dict = _NO_FEEDS
         kind = type(fetches)
@@ -177,6 +184,10 @@ class Session:
         except (KeyError, TypeError, ValueError) as error:
             kind = TypeError if isinstance(error, TypeError) else ValueError
             raise kind(f"cannot fetch {fetch!r}: {error.args[0]}") from None
+
+    def list_devices(self) -> list[SimpleNamespace]:
+        """The session's devices, each with a `name` and a `device_type`."""
+        return [SimpleNamespace(name=x.name, device_type=x.kind) for x in (self._placer.cpu, *self._placer.gpus)]
 
     def as_default(self) -> AbstractContextManager[Self]:
         """Within the block, `Tensor.eval` and `Operation.run` use this session. Leaving it does not close it."""

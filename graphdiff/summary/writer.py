@@ -57,6 +57,9 @@ class FileWriter:
             given = write_ops(given.get_operations(), add_shapes=True, only_to_show=True)
         self._add(global_step, graph_def=as_message("GraphDef", given).SerializeToString())
 
+    def add_run_metadata(self, run_metadata: Any, tag: str, global_step: Any = None) -> None:
+        """No effect: a `RunMetadata` stays empty."""
+
     def _add(self, step: Any, **content: Any) -> None:
         self.add_event(message_class("Event")(wall_time=time.time(), step=0 if step is None else int(step), **content))
 

@@ -184,7 +184,7 @@ def test_structures_that_share_a_plan_keep_their_types(session):
     for make in [list, tuple, lambda items: dict(enumerate(items)), lambda items: {"all": items}] * 2:
         assert session.run(make([x, x.op])) == make([1, None])
     assert (session.run((x,)), session.run(x), session.run({"x": x})) == ((1,), 1, {"x": 1})
-    with pytest.raises(ValueError, match="run_metadata"):
+    with pytest.raises(TypeError, match="run_metadata"):
         session.run(x, run_metadata=object())
 
 

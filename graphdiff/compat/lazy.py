@@ -1,0 +1,42 @@
+"""Names that are imported on first use, which keeps `import graphdiff` quick."""
+
+from collections.abc import Callable, Mapping
+from importlib import import_module
+from typing import Any
+
+TOP_LEVEL = {
+    "": "app contrib flags gfile keras layers logging saved_model",
+    "logging": "get_logger",
+    "messages": "AttrValue Event GraphDef HistogramProto NodeDef Summary",
+    "switches": """colocate_with disable_control_flow_v2 disable_eager_execution disable_resource_variables
+        disable_tensor_equality disable_v2_behavior enable_control_flow_v2 enable_resource_variables
+        executing_eagerly""",
+}
+NN = {
+    "rnn": "rnn_cell",
+    "rnn.unrolling": "bidirectional_dynamic_rnn dynamic_rnn static_bidirectional_rnn static_rnn",
+}
+CONFIG = {"tuning": "experimental optimizer"}
+
+
+def lazy_names(
+    namespace: dict[str, Any], table: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A module's `__getattr__` and `__dir__`. `table` maps a module of `graphdiff.compat` to its names."""
+    homes = {name: f"graphdiff.compat.{home}".rstrip(".") for home, names in table.items() for name in names.split()}
+
+    def find(name: str) -> Any:
+        if name not in homes:
+            raise no_attribute(namespace["__name__"], name)
+        module = import_module(homes[name])
+        namespace[name] = vars(module)[name] if name in vars(module) else import_module(f"{homes[name]}.{name}")
+        return namespace[name]
+
+    return find, lambda: sorted({*namespace, *homes})
+
+
+def no_attribute(module: str, name: str) -> AttributeError:
+    """The error for a name that `module` lacks, with the nearest thing that there is."""
+    if name.startswith("__"):
+        return AttributeError(f"module {module!r} has no attribute {name!r}")
+    return AttributeError(import_module("graphdiff.compat.missing").describe_missing(f"{module}.{name}"))

@@ -1,0 +1,56 @@
+"""The names and orders of arguments from before TensorFlow 1.0. They exist only under the alias."""
+
+from numbers import Integral
+from typing import Any
+
+import graphdiff as tf
+from graphdiff.compat.namespaces import Namespace
+
+
+def concat(*args: Any, **kwargs: Any) -> tf.Tensor:
+    """`tf.concat`, which also takes the axis first, or as `concat_dim`."""
+    if "concat_dim" in kwargs:
+        kwargs["axis"] = kwargs.pop("concat_dim")
+    if args and isinstance(args[0], Integral) and "axis" not in kwargs:
+        values, *rest = args[1:] or [kwargs.pop("values", None)]
+        return tf.concat(values, args[0], *rest, **kwargs)  # type: ignore[arg-type]
+    return tf.concat(*args, **kwargs)
+
+
+def split(*args: Any, **kwargs: Any) -> Any:
+    """`tf.split`, which also takes the axis first and the value third."""
+    if len(args) == 3 and isinstance(args[0], Integral):
+        args = args[::-1]
+    return tf.split(*args, **kwargs)
+
+
+def batch_matmul(x: Any, y: Any, adj_x: bool = False, adj_y: bool = False, name: str | None = None) -> tf.Tensor:
+    """`tf.matmul`."""
+    return tf.matmul(x, y, adjoint_a=adj_x, adjoint_b=adj_y, name=name)
+
+
+def legacy_names() -> Namespace:
+    return Namespace(
+        "legacy",
+        concat=concat,
+        split=split,
+        batch_matmul=batch_matmul,
+        concat_v2=tf.concat,
+        select=tf.where,
+        pack=tf.stack,
+        unpack=tf.unstack,
+        mul=tf.multiply,
+        sub=tf.subtract,
+        neg=tf.negative,
+        inv=tf.reciprocal,
+        complex_abs=tf.abs,
+        NoGradient=tf.NotDifferentiable,
+        all_variables=tf.global_variables,
+        initialize_variables=tf.variables_initializer,
+        initialize_local_variables=tf.local_variables_initializer,
+        scalar_summary=tf.summary.scalar,
+        histogram_summary=tf.summary.histogram,
+        merge_summary=tf.summary.merge,
+        merge_all_summaries=tf.summary.merge_all,
+        train=Namespace("train", SummaryWriter=tf.summary.FileWriter),
+    )

@@ -1,0 +1,70 @@
+"""What to say about a name of TensorFlow's that graphdiff lacks."""
+
+import difflib
+import re
+from functools import cache
+
+import graphdiff as tf
+
+_FEED = "Input pipelines are out of scope: load the data with NumPy, and feed it to a tf.placeholder."
+_ADVICE = {
+    r"data|io|python_io|contrib\.data|examples|keras\.datasets|read_file|parse_\w*example|(image\.)?decode_\w+": _FEED,
+    r"\w+(Reader|Queue|LenFeature)|train\.(\w*batch\w*|\w+_producer|Example|Features?|QueueRunner)": _FEED,
+    r"estimator|feature_column|contrib\.(learn|tpu)|train\.(Supervisor|Scaffold|Monitored\w+|\w+Hook)": (
+        "Estimators and managed sessions are out of scope: run a tf.Session in a loop, with a tf.train.Saver."
+    ),
+    r"enable_eager_execution|enable_v2_behavior|function|autodiff|GradientTape|contrib\.eager|compat\.v2|Module": (
+        "Eager mode is out of scope: build a graph, differentiate it with tf.gradients, and run it in a tf.Session."
+    ),
+    r"keras\.(Sequential|Input|models|optimizers|callbacks|applications)": (
+        "Of Keras there are a few layers, initialisers, regularisers and losses: build on tf.layers and tf.train."
+    ),
+    r"sparse|Sparse\w+|sparse_(tensor|to|placeholder|add)\w*|ragged|RaggedTensor": (
+        "Tensors are dense: tf.gather and tf.unsorted_segment_sum make a sparse product, and tf.scatter_nd a matrix."
+    ),
+    r"distribute|contrib\.distribute|train\.(Server|ClusterSpec|replica_device_setter)": (
+        "A session runs in one process: see tf.device."
+    ),
+    r"(contrib\.)?distributions": "Draw samples with tf.random, and write densities with tf.math.",
+    r"train\.(import|export)_meta_graph": "Build the model again and restore its variables, or use tf.saved_model.",
+    r"metrics": "There are no streaming metrics: average a tensor, such as tf.contrib.metrics.accuracy, in Python.",
+    r"profiler|python\.client\.timeline": "Session.profile times a run, and writes a Chrome trace.",
+    r"python\.debug": "Session.find_nan finds the op that makes a NaN.",
+}
+_SEARCHED = "nn math linalg random train losses initializers image signal summary layers debugging"
+
+
+def describe_missing(dotted: str) -> str:
+    """A message for a name such as `tensorflow.nn.gelu`."""
+    path = re.sub(r"^(tensorflow|graphdiff)(\.compat\.v1)*\.", "", dotted)
+    return f"graphdiff has no tf.{path}. {_advice(path)}"
+
+
+def _advice(path: str) -> str:
+    for pattern, advice in _ADVICE.items():
+        if re.match(rf"({pattern})($|\.)", path):
+            return advice
+    parent, _, last = path.rpartition(".")
+    siblings = _siblings(parent)
+    places = {**_places(), **{name: f"{parent}.{name}".lstrip(".") for name in siblings}}
+    close = difflib.get_close_matches(last, places, cutoff=0.7) or difflib.get_close_matches(
+        last, siblings or places, 1, 0
+    )
+    return f"The nearest that it has: {', '.join(f'tf.{places[name]}' for name in close)}."
+
+
+def _siblings(parent: str) -> list[str]:
+    """The public names in a namespace, if there is such a one."""
+    namespace = tf
+    for part in filter(None, parent.split(".")):
+        if part not in dir(namespace):
+            return []
+        namespace = getattr(namespace, part)
+    return [name for name in getattr(namespace, "__all__", None) or dir(namespace) if not name.startswith("_")]
+
+
+@cache
+def _places() -> dict[str, str]:
+    return {
+        name: f"{parent}.{name}".lstrip(".") for parent in [*_SEARCHED.split()[::-1], ""] for name in _siblings(parent)
+    }
