@@ -1,7 +1,7 @@
 """Powers, roots, exponentials and logarithms."""
 
 from codegen import ir
-from graphdiff.graph import Tensor, register_op
+from graphdiff.graph import Tensor, apply_op, register_op
 from graphdiff.ops.casts import conj, conjugated
 from graphdiff.ops.demand import needs_gradient
 from graphdiff.ops.elementwise import (
@@ -9,6 +9,7 @@ from graphdiff.ops.elementwise import (
     UnaryFunction,
     binary_function,
     binary_op,
+    define_elementwise,
     gradient_op,
     register_partials,
     unary_op,
@@ -88,10 +89,8 @@ power = binary_function("Pow", "x to the power y.")
 
 
 def _base_partial(g: Tensor, x: Tensor, y: Tensor, _: Tensor) -> Tensor:
-    # A fixed exponent stops falling at 0, or else the high derivatives of a polynomial would be 0 * inf at x = 0.
     fixed = None if needs_gradient(y) else y.spec.value
-    lowered = y - 1 if fixed is None or fixed.all() else where_v2(equal(y, 0), y, y - 1)
-    return g * conj(y * power(x, lowered))
+    return g * conj(y * power(x, y - 1) if fixed is None or fixed.all() else apply_op("ScaledPow", [y, x, y - 1]))
 
 
 def _exponent_partial(g: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
@@ -100,6 +99,21 @@ def _exponent_partial(g: Tensor, x: Tensor, y: Tensor, z: Tensor) -> Tensor:
 
 
 register_partials("Pow", _base_partial, _exponent_partial)
+
+# Without it, the high derivatives of a polynomial would be 0 * inf at x = 0.
+define_elementwise(
+    "ScaledPow",
+    "fc",
+    lambda scale, x, y: scale * ir.power(x, ir.select(ir.equal(scale, 0), 0, y)),
+    "`scale * x ** y`, but 0 where `scale` is 0.",
+    input_names=("scale", "x", "y"),
+)
+register_partials(
+    "ScaledPow",
+    lambda g, scale, x, y, _: g * conj(power(x, y)),
+    lambda g, scale, x, y, _: g * conj(apply_op("ScaledPow", [scale * y, x, y - 1])),
+    lambda g, scale, x, y, z: _exponent_partial(g, x, y, z),
+)
 
 
 def _unless_zero(x: ir.Value, result: ir.Value) -> ir.Value:

@@ -1,5 +1,6 @@
 """Linear systems, inverses, determinants and Cholesky factors. Each is a host step on NumPy's LAPACK."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -53,6 +54,15 @@ def finite(x: np.ndarray) -> np.ndarray:
     return x
 
 
+def _spreading_nan(function: Callable[..., np.ndarray], x: np.ndarray, *others: np.ndarray) -> np.ndarray:
+    """NaN for each matrix that holds one. LAPACK's search for a pivot can take such a matrix to be singular."""
+    spoilt = np.isnan(x).any((-2, -1))
+    if not spoilt.any():
+        return function(x, *others)
+    result = function(np.where(spoilt[..., None, None], np.eye(x.shape[-1], dtype=x.dtype), x), *others)
+    return np.where(spoilt if np.ndim(result) == spoilt.ndim else spoilt[..., None, None], np.nan, result)
+
+
 def _adjoint_if(wanted: bool, x: np.ndarray) -> np.ndarray:
     return x.mT.conj() if wanted else x
 
@@ -70,7 +80,7 @@ class MatrixInverse(OnSquares):
     """The inverse of each matrix, or of its adjoint."""
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        return np.linalg.inv(_adjoint_if(self.adjoint, x))
+        return _spreading_nan(np.linalg.inv, _adjoint_if(self.adjoint, x))
 
 
 @register_op("MatrixDeterminant")
@@ -81,7 +91,7 @@ class MatrixDeterminant(OnSquares):
         return TensorSpec(x.dtype, self.square_dims(x)[0])
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        return np.linalg.det(x)
+        return _spreading_nan(np.linalg.det, x)
 
 
 @register_op("Cofactors")
@@ -89,7 +99,10 @@ class Cofactors(OnSquares):
     """The conjugate of each matrix's cofactors, which is the gradient of its determinant even if it is singular."""
 
     def compute(self, x: np.ndarray) -> np.ndarray:
-        x = x.astype(np.result_type(x, np.float64))
+        return _spreading_nan(self._of_numbers, x.astype(np.result_type(x, np.float64)))
+
+    @staticmethod
+    def _of_numbers(x: np.ndarray) -> np.ndarray:
         try:
             return (np.linalg.det(x)[..., None, None] * np.linalg.inv(x)).mT.conj()
         except np.linalg.LinAlgError:
@@ -106,7 +119,9 @@ class LogMatrixDeterminant(OnSquares):
         return [TensorSpec(x.dtype, self.square_dims(x)[0])] * 2
 
     def compute(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return np.linalg.slogdet(x)
+        spoilt = np.isnan(x).any((-2, -1))
+        sign, logarithm = np.linalg.slogdet(x)
+        return np.where(spoilt, np.nan, sign), np.where(spoilt, np.nan, logarithm)
 
 
 @register_op("MatrixSolve")
@@ -125,7 +140,7 @@ class MatrixSolve(OnSquares):
         return TensorSpec(a.dtype, None if batch is None else (*batch, rows if size is None else size, columns))
 
     def compute(self, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-        return np.linalg.solve(_adjoint_if(self.adjoint, a), b)
+        return _spreading_nan(np.linalg.solve, _adjoint_if(self.adjoint, a), b)
 
 
 @register_op("MatrixTriangularSolve")

@@ -90,3 +90,20 @@ def test_resizing_a_ramp(session):
 
 def test_resizing_can_keep_proportions(graph):
     assert tf.image.resize(tf.ones([4, 8, 3]), [6, 6], preserve_aspect_ratio=True).shape == [3, 6, 3]
+
+
+@pytest.mark.parametrize("spoilt", [[[np.nan, 1], [1, 1]], [[0, np.nan], [0, 1]], [[0, 1], [np.nan, 1]]])
+def test_nan_spreads_through_its_own_matrix_only(session, spoilt):
+    x = tf.constant([spoilt, [[2.0, 0], [0, 4]]])
+    determinant = tf.linalg.det(x)
+    fetches = [
+        determinant,
+        *tf.linalg.slogdet(x),
+        tf.linalg.inv(x),
+        tf.linalg.solve(x, x),
+        *tf.gradients(determinant, x),
+    ]
+    expected = [8, 1, np.log(8), np.diag([0.5, 0.25]), np.eye(2), np.diag([4, 2])]
+    for (first, second), value in zip(session.run(fetches), expected, strict=True):
+        assert np.isnan(first).all()
+        np.testing.assert_allclose(second, value, rtol=1e-6)

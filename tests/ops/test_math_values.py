@@ -211,3 +211,11 @@ def test_bad_arguments(build, error, message):
 def test_stateless_integers_without_bounds_take_every_value(session):
     values = session.run(tf.random.stateless_uniform([5000], [1, 2], None, None, tf.int8))
     assert np.unique(values).tolist() == list(range(-128, 128))
+
+
+def test_the_slope_of_a_power_can_be_differentiated_by_a_constant_exponent_of_zero(session):
+    x, y = tf.constant([2.0, 4.0, 2.0]), tf.constant([0.0, 0.0, 1.0])
+    (slope,) = tf.gradients(x**y, x)
+    (curvature,) = tf.gradients(slope, x)
+    mixed = session.run(tf.gradients(slope, y) + tf.gradients(curvature, y))
+    np.testing.assert_allclose(mixed, [[1 / 2, 1 / 4, 1 + np.log(2)], [-1 / 4, -1 / 16, 1 / 2]], rtol=1e-6)

@@ -155,6 +155,11 @@ def _label_probabilities(t: Nodes, logits: Output, labels: Output) -> Output:
     return t.OneHot(labels, _element(t, t.Shape(logits), -1), t.constant(1, logits.dtype), t.constant(0, logits.dtype))
 
 
+@_expands("ScaledPow")
+def _scaled_power(t: Nodes, scale: Output, x: Output, y: Output) -> Output:
+    return t.Mul(scale, t.Pow(x, t.SelectV2(t.Equal(scale, t.constant(0, x.dtype)), scale, y)))
+
+
 @_expands("Prelu")
 def _prelu(t: Nodes, x: Output, alpha: Output) -> Output:
     return t.SelectV2(t.Greater(x, t.constant(0, x.dtype)), x, t.Mul(alpha, x))

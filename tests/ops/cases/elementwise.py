@@ -111,6 +111,12 @@ CASES = [
         expect=lambda x, low: np.clip(x, low, 1),
         unknown_batch=True,
     ),
+    Case(
+        "slope_of_a_power_with_a_fixed_exponent",
+        lambda x: tf.gradients(x ** np.float64([0, 1, 2, 0, 3]), x),
+        POSITIVE,
+        expect=lambda x: [0, 1, 2, 0, 3] * x ** [-1, 0, 1, -1, 2],
+    ),
     Case("modulus", tf.abs, W, expect=np.abs),
     Case("log_sigmoid", tf.log_sigmoid, X, expect=scipy.special.log_expit),
     Case("add_n", lambda x, y: tf.add_n([x, x * y, y]), X, Y, expect=lambda x, y: x + x * y + y),
