@@ -9,6 +9,8 @@ from codegen.kernels import Buffer
 ENTRY = "entry"
 ALIGNMENT = 64
 """In bytes, of scratch and temporaries. Other buffers are only sure to be aligned to their elements."""
+MOST_CHUNK_CYCLES = 10**9
+"""An interrupt waits for the chunks that have begun."""
 
 
 class Routine(NamedTuple):

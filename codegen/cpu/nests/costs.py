@@ -6,6 +6,7 @@ from functools import lru_cache
 from codegen.cpu.host import Host
 from codegen.cpu.nests.patterns import access_pattern
 from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, ceil_div
+from codegen.cpu.task import MOST_CHUNK_CYCLES
 from codegen.kernels import Body, Formula
 
 _CYCLES = {"div": 5, "sqrt": 5, "exp": 8, "gather": 16, "rem": 40, "pow": 60, "random_bits": 100, "literal": 0}
@@ -27,7 +28,8 @@ _LATENCY_BOUND_CYCLES = range(30, 120)
 
 
 def chunk_count(cycles: float) -> int:
-    return 1 if cycles < PARALLEL_CYCLES else min(_MOST_CHUNKS, 2 * math.ceil(cycles / _CHUNK_CYCLES / 2))
+    most = max(_MOST_CHUNKS, math.ceil(cycles / MOST_CHUNK_CYCLES))
+    return 1 if cycles < PARALLEL_CYCLES else min(most, 2 * math.ceil(cycles / _CHUNK_CYCLES / 2))
 
 
 def natural_lanes(body: Body, host: Host) -> int:

@@ -9,6 +9,7 @@ from codegen.cpu.products.methods import Method, Packing, most_depth
 from codegen.cpu.products.product import Operand
 from codegen.cpu.products.routines import round_up
 from codegen.cpu.routines import ceil_div
+from codegen.cpu.task import MOST_CHUNK_CYCLES
 
 MOST_PARTS = 64
 LEAST_PART = 512
@@ -55,6 +56,8 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     parts = ceil_div(depth, part)
 
     row_block = rows if depth <= depth_block else MOST_TOTALS_BYTES // (min(column_block, columns) * size)
+    row_cycles = (part + 16) * max(min(column_block, columns), 4) // (2 * lanes)
+    row_block = min(row_block, max(height, MOST_CHUNK_CYCLES // row_cycles))
     if method.patch:
         # The patch and its table stay in L2.
         while row_block > height and (method.patch.lines.spread(row_block) + 2 * row_block) * size > host.l2_bytes // 4:
@@ -84,7 +87,9 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     units = batches * math.prod(counts)
     strip = min(row_block, height * _blocks_in_strip(method, host, column_block, depth_block))
     blocks = row_block, column_block, depth_block, strip, part
-    return Cut(rows, columns, depth, *blocks, *counts, units, max(1, units // most_chunks))
+    return Cut(
+        rows, columns, depth, *blocks, *counts, units, max(1, units // max(most_chunks, cycles // MOST_CHUNK_CYCLES))
+    )
 
 
 def _count_parts(method: Method, worthwhile: int) -> int:

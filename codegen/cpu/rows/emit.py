@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from itertools import accumulate
 
 from codegen.cpu.host import Host
 from codegen.cpu.nests.costs import PARALLEL_CYCLES, body_cycles
 from codegen.cpu.products.routines import round_up
 from codegen.cpu.routines import ceil_div
 from codegen.cpu.rows.accumulators import Accumulator, close_call, open_call
-from codegen.cpu.rows.chunks import cut_chunks
+from codegen.cpu.rows.chunks import cut_chunks, cut_passes
 from codegen.cpu.rows.driver import SUM_VECTORS, add_partial_sums, run_tiles
 from codegen.cpu.rows.layout import choose_accumulators, choose_tiling, place_tiles
 from codegen.cpu.rows.maps import map_calls, reduce_call, worth_fusing
@@ -29,7 +30,12 @@ def tuning(host: Host) -> Tuning:
     """What the passes should know about this back end."""
     # Every tile reads all the weights, which stays cheap while one matrix is about the size of L2. Every chunk has its
     # own copy of their gradients, which only a large batch repays.
-    return Tuning(widest_row_product=max(512, math.isqrt(host.l2_bytes // 4)), widest_product_of_few_rows=128)
+    # With its weights packed ahead, a product of 32 rows is at full speed in a loop, and its result stays in the cache.
+    return Tuning(
+        most_rows_hoisted=31,
+        widest_row_product=max(512, math.isqrt(host.l2_bytes // 4)),
+        widest_product_of_few_rows=128,
+    )
 
 
 def emit_region(region: RowRegion, host: Host) -> list[Task]:
@@ -39,20 +45,26 @@ def emit_region(region: RowRegion, host: Host) -> list[Task]:
     fused = worth_fusing(region.steps, host)
     calls = [call for step in region.steps for call in _calls(tiling, step, accumulators, step in fused)]
     offsets, tile_bytes = place_tiles(calls, tiling)
-    bounds = _chunk_bounds(region, tiling, accumulator_bytes, tiling.vectors * vector_cycles)
-    chunks = len(bounds) - 1
-    closing, adding = _finish_sums(tiling, accumulators, chunks)
+    passes = _chunk_bounds(region, tiling, accumulator_bytes, tiling.vectors * vector_cycles)
+    counts = [len(bounds) - 1 for bounds in passes]
+    closing, adding = _finish_sums(tiling, accumulators, counts)
 
     def resolve(word: Argument | Span) -> Argument:
         if isinstance(word, Span):
             return accumulator_bytes + offsets[word.tile] + word.start * tiling.rows * word.tile.dtype.itemsize
         return word
 
-    arguments: list[Argument] = [tiling.rows, chunks, *bounds]
+    steps: list[Argument] = []
     for part in ([open_call(host, accumulator_bytes)] if accumulators else [], calls, closing):
         words = [word for call in part for word in (call.routine, len(call.arguments) + 2, *call.arguments)]
-        arguments += [len(words) + 1, *map(resolve, words)]
-    return [Task(run_tiles(host), arguments, chunks, chunks > 1, accumulator_bytes + tile_bytes), *adding]
+        steps += [len(words) + 1, *map(resolve, words)]
+    tasks, scratch_bytes = [], accumulator_bytes + tile_bytes
+    for bounds, chunks, sums in zip(passes, counts, adding, strict=True):
+        tasks += [
+            Task(run_tiles(host), [tiling.rows, chunks, *bounds, *steps], chunks, chunks > 1, scratch_bytes),
+            *sums,
+        ]
+    return tasks
 
 
 def _calls(tiling: Tiling, step: RowStep, accumulators: dict[Buffer, Accumulator], fused: bool) -> Sequence[Call]:
@@ -63,12 +75,15 @@ def _calls(tiling: Tiling, step: RowStep, accumulators: dict[Buffer, Accumulator
     return sum_calls(tiling, step, accumulators[step.target])
 
 
-def _chunk_bounds(region: RowRegion, tiling: Tiling, accumulator_bytes: int, tile_cycles: float) -> list[int]:
-    """In rows."""
+def _chunk_bounds(region: RowRegion, tiling: Tiling, accumulator_bytes: int, tile_cycles: float) -> list[list[int]]:
+    """In rows, for each pass."""
     host, partial_bytes = tiling.host, sum(target.nbytes for target in region.sums)
     chunk_cycles = accumulator_bytes / host.vector_bytes * ACCUMULATOR_CYCLES + partial_bytes / PARTIAL_BYTES_PER_CYCLE
-    bounds = cut_chunks(ceil_div(region.rows, tiling.rows), tile_cycles, chunk_cycles, partial_bytes, host.cores)
-    return [min(bound * tiling.rows, region.rows) for bound in bounds]
+    passes = []
+    for tiles in cut_passes(ceil_div(region.rows, tiling.rows), tile_cycles, partial_bytes):
+        bounds = cut_chunks(len(tiles), tile_cycles, chunk_cycles, partial_bytes, host.cores)
+        passes.append([min((tiles.start + bound) * tiling.rows, region.rows) for bound in bounds])
+    return passes
 
 
 def _cycles(step: RowStep) -> float:
@@ -78,21 +93,32 @@ def _cycles(step: RowStep) -> float:
     return step.width if isinstance(step, RowReduce) else step.height * step.width * len(step.terms)
 
 
-def _finish_sums(tiling: Tiling, accumulators: dict[Buffer, Accumulator], chunks: int) -> tuple[list[Call], list[Task]]:
-    """The steps that write a chunk's partial sums, and the tasks that add those in order."""
-    closing, adding = [], []
+def _finish_sums(
+    tiling: Tiling, accumulators: dict[Buffer, Accumulator], counts: list[int]
+) -> tuple[list[Call], list[list[Task]]]:
+    """The steps that write a chunk's partial sums, and for each pass the tasks that add its `counts` of those in order.
+
+    With several passes, one more partial sum comes first, which carries the total from each to the next.
+    """
+    closing: list[Call] = []
+    adding: list[list[Task]] = [[] for _ in counts]
+    carries = int(len(counts) > 1)
     for dtype in dict.fromkeys(target.dtype for target in accumulators):
         targets = [target for target in accumulators if target.dtype == dtype]
-        sizes = [round_up(target.size, SUM_VECTORS * tiling.lanes(dtype)) for target in targets]
-        stride, start = sum(sizes), 0
-        partial = Buffer("temporary", dtype, chunks * stride)
-        pieces: list[Argument] = []
-        for target, size in zip(targets, sizes, strict=True):
-            closing.append(close_call(tiling.host, accumulators[target], Address(partial, start), stride))
-            for first in range(0, target.size, PIECE):
-                pieces += [Address(target, first), Address(partial, start + first), min(PIECE, target.size - first)]
-            start += size
-        routine = add_partial_sums(tiling.host, dtype)
+        *starts, stride = accumulate((round_up(x.size, SUM_VECTORS * tiling.lanes(dtype)) for x in targets), initial=0)
+        places = dict(zip(targets, starts, strict=True))
+        partial = Buffer("temporary", dtype, (carries + max(counts)) * stride)
+        for target, start in places.items():
+            closing.append(
+                close_call(tiling.host, accumulators[target], Address(partial, carries * stride + start), stride)
+            )
+        pieces = [(x, start, first) for x, start in places.items() for first in range(0, x.size, PIECE)]
         parallel = partial.nbytes / PARTIAL_BYTES_PER_CYCLE > PARALLEL_CYCLES
-        adding.append(Task(routine, [chunks, stride, *pieces], len(pieces) // 3, parallel))
+        for number, chunks in enumerate(counts):
+            skipped = 0 if number else carries
+            words: list[Argument] = [carries + chunks - skipped, stride]
+            for target, start, first in pieces:
+                total = Address(target, first) if number == len(counts) - 1 else Address(partial, start + first)
+                words += [total, Address(partial, skipped * stride + start + first), min(PIECE, target.size - first)]
+            adding[number].append(Task(add_partial_sums(tiling.host, dtype), words, len(pieces), parallel))
     return closing, adding
