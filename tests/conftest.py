@@ -2,7 +2,7 @@
 
 By default sessions run on the CPU, even on a machine with a card, and tests that take `device` use the simulator.
 GRAPHDIFF_TEST_GPU moves both to one GPU: `simulate`, `reverse` (the simulator, with threads in the opposite order) or
-`card`.
+`card`. With GRAPHDIFF_TEST_GUARDS=1, all CPU code runs between guard pages.
 """
 
 import os
@@ -10,12 +10,15 @@ import os
 import pytest
 
 from codegen.ptx.devices import visible_devices, why_no_device
+from tests.support.guard_pages import guard_pages
 
 _SETTINGS = {"simulate": "simulate", "reverse": "simulate", "card": ""}
 """GRAPHDIFF_GPU for each value of GRAPHDIFF_TEST_GPU."""
 
 
 def pytest_configure():
+    if os.environ.get("GRAPHDIFF_TEST_GUARDS"):
+        guard_pages().start()
     wanted = os.environ.get("GRAPHDIFF_TEST_GPU")
     if not wanted:
         os.environ["GRAPHDIFF_GPU"] = os.environ.get("GRAPHDIFF_GPU") or "off"

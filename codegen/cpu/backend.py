@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from codegen.backend import Executable, Listing, Piece, Storage
+from codegen.backend import Executable, Listing, Piece, Storage, naming_largest
 from codegen.cpu.bands import Chain, Nest, chain_kernels, emit_chain
 from codegen.cpu.batches import together
 from codegen.cpu.control import emit_control
@@ -47,7 +47,8 @@ class CpuBackend:
         work = emit_schedule(scheduled, self.host)
         arrays = (cast(HostStorage, storage).array for storage in state)
         work.bound = dict(zip(scheduled.state, arrays, strict=True))
-        return CpuExecutable(scheduled.program, LinkedPlan(work, self.host, self.threads, self._arena))
+        with naming_largest(scheduled):
+            return CpuExecutable(scheduled.program, LinkedPlan(work, self.host, self.threads, self._arena))
 
     def explain(self, program: Program) -> Listing:
         scheduled = schedule(program, tuning(self.host))

@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -75,11 +76,29 @@ def default_threads() -> int:
 
 def usable_cores() -> int:
     """The cores that this process may run on, within its container's share of them."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(len(allowed_cores()), core_quota())
+
+
+def allowed_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+
+
+def core_quota() -> int:
+    """How many cores all the processes of this container may keep busy."""
     match _read(Path("/sys/fs/cgroup/cpu.max")).split():
         case [quota, period] if quota.isdigit():
-            return min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+            return math.ceil(int(quota) / int(period))
+    return os.cpu_count() or 1
+
+
+def usable_memory() -> int:
+    """In bytes: the machine's memory, within the limits of this container and this process."""
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
+    if (quota := _read(Path("/sys/fs/cgroup/memory.max"))).isdigit():
+        limits.append(int(quota))
+    if (space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+        limits.append(space)
+    return min(limits)
 
 
 @cache

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 
 from codegen.backend import OutOfMemory
+from codegen.cpu.host import usable_memory
 from codegen.cpu.task import ALIGNMENT
 from codegen.ir import Shape
 
@@ -21,6 +22,12 @@ _spare_blocks: deque[np.ndarray] = deque(maxlen=8)
 
 def address_of(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
+
+
+def require_room(nbytes: int) -> None:
+    """The system would promise more than it has, and then kill the process that used it."""
+    if nbytes > (limit := usable_memory()):
+        raise OutOfMemory(f"{nbytes:,} bytes are needed, and this process may use {limit:,}")
 
 
 def aligned_bytes(count: int, allocate: Callable[..., np.ndarray] = np.empty) -> np.ndarray:
@@ -41,7 +48,8 @@ class SharedArena:
         """A block of at least this size. Plans keep the one that they got, so it grows by a share and not by a byte."""
         block = self._largest()
         if block is None or block.nbytes < nbytes:
-            block = aligned_bytes(nbytes if block is None else max(nbytes, block.nbytes * 3 // 2))
+            roomy = 0 if block is None else min(block.nbytes * 3 // 2, usable_memory() // 4)
+            block = aligned_bytes(max(nbytes, roomy))
             self._largest = weakref.ref(block)
         return block
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from codegen.cpu import jit
 from codegen.cpu.host import Host
-from codegen.cpu.memory import SharedArena, address_of
+from codegen.cpu.memory import SharedArena, address_of, require_room
 from codegen.cpu.runtime.layout import CURSOR_STRIDE, Plan, Step
 from codegen.cpu.runtime.pool import pool_address
-from codegen.cpu.runtime.runner import runner
+from codegen.cpu.runtime.runner import runner, runtime_text
 from codegen.cpu.task import ALIGNMENT, Address, Routine, Slot, Task
 from codegen.kernels import Buffer, Window
 from codegen.passes.memory import across_loops, plan_arena
@@ -70,9 +70,11 @@ class LinkedPlan:
 
     def __init__(self, work: Work, host: Host, threads: int, memory: SharedArena) -> None:
         offsets, arena_bytes = work.lay_out_temporaries()
+        require_room(arena_bytes + work.scratch_bytes + sum(x.nbytes for x in (*work.passed, *work.bound)))
         self._arena = memory.reserve(arena_bytes + work.scratch_bytes)
         self._arrays = list(work.bound.values())
-        self._code = {routine: jit.load(routine.text, host) for routine in work.routines}
+        # The first plan compiles the runtime beside its own routines.
+        self._code = jit.load([runtime_text(host), *(routine.text for routine in work.routines)], host, threads)
 
         arena = address_of(self._arena)
         addresses = {buffer: arena + offset for buffer, offset in offsets.items()}
@@ -86,7 +88,7 @@ class LinkedPlan:
         position = first_argument
         for task in work.steps:
             step = {
-                Step.FUNCTION: self._code[task.routine].address,
+                Step.FUNCTION: self._code[task.routine.text].address,
                 Step.ARGUMENTS: position,
                 Step.CHUNKS: task.chunks,
                 Step.PARALLEL: task.parallel,
@@ -124,7 +126,7 @@ class LinkedPlan:
         starts = work.first_arguments()
         for argument in chain.from_iterable(task.arguments for task in work.steps):
             if isinstance(argument, Routine):
-                words.append(self._code[argument].address)
+                words.append(self._code[argument.text].address)
             elif isinstance(argument, Slot):
                 words.append(table + 8 * (starts[argument.task] + argument.position))
             elif isinstance(argument, Address):

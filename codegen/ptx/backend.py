@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from codegen.backend import Listing, Piece, Storage
+from codegen.backend import Listing, Piece, Storage, naming_largest
 from codegen.ir import Program, Shape
 from codegen.ir.printer import format_program
 from codegen.kernels import Schedule
@@ -82,7 +82,9 @@ class GpuBackend:
         return DeviceStorage(self.device, dtype, shape)
 
     def compile(self, program: Program, state: Sequence[Storage]) -> GpuExecutable:
-        return self._load(make_plan(program, self.card), state)
+        plan = make_plan(program, self.card)
+        with naming_largest(plan.schedule):
+            return self._load(plan, state)
 
     def dissect(
         self, program: Program, state: Sequence[Storage], feeds: Sequence[np.ndarray]

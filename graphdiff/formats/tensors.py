@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from graphdiff.formats.messages import DATA_TYPES, REFERENCE_OFFSET
+from graphdiff.formats.sizes import MOST_BYTES
 from graphdiff.graph import Dims, DType, as_dtype, dtypes, format_dims, is_known
 
 _SPELLINGS = {"float16": "HALF", "float32": "FLOAT", "float64": "DOUBLE"}
@@ -16,8 +17,6 @@ _ELEMENT_FIELDS = {
     "complex64": "scomplex_val",
     "complex128": "dcomplex_val",
 }
-_MOST_BYTES = 2**31
-"""No message is larger, so neither is a tensor that one spells out."""
 
 
 def dtype_number(dtype: DType) -> int:
@@ -69,7 +68,7 @@ def read_tensor(message: Any) -> np.ndarray:
     if elements.size <= 1:
         filler = np.array(b"" if dtype is dtypes.string else 0, dtype.numpy)
         return np.broadcast_to(elements.reshape(()) if elements.size else filler, shape)
-    if not elements.size <= size <= _MOST_BYTES // dtype.size:
+    if not elements.size <= size <= MOST_BYTES // dtype.size:
         raise ValueError(f"{elements.size} elements do not fit shape {format_dims(shape)}")
     return np.broadcast_to(np.pad(elements, (0, size - elements.size), "edge").reshape(shape), shape)
 

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from graphdiff.graph.operation import Operation, Tensor
 
+DEEPEST = 32
+"""The passes recurse into blocks, and Python's stack is short."""
+
 
 class Block:
     """A branch, or a loop's condition or body. Its ops are in the graph like any other, and use outer tensors directly.
@@ -19,6 +22,9 @@ class Block:
 
     def __init__(self, parent: Block | None) -> None:
         self.parent = parent
+        self.depth: int = 1 if parent is None else parent.depth + 1
+        if self.depth > DEEPEST:
+            raise ValueError(f"conditionals and loops may nest {DEEPEST} deep, and no deeper")
         self.ops: list[Operation] = []
         self.parameters: list[Tensor] = []
         self.results: list[Tensor | None] = []

@@ -12,7 +12,7 @@ from codegen import ir
 from graphdiff.graph import dtypes
 from graphdiff.graph.definition import KnownSpec, Op, TensorSpec, as_outputs
 from graphdiff.graph.errors import InvalidArgumentError
-from graphdiff.graph.shapes import is_known
+from graphdiff.graph.shapes import check_rank, is_known
 
 if TYPE_CHECKING:
     from graphdiff.graph.operation import Operation
@@ -58,6 +58,7 @@ def _apply(definition: Op, method: Callable[..., Any], inputs: Sequence[Any]) ->
     try:
         definition.inferred = as_outputs(definition.infer(*specs))
         for spec in definition.inferred:
+            check_rank(spec.shape)
             if is_known(spec.shape) and math.prod(spec.shape) > _MOST_ELEMENTS:
                 raise ValueError(f"shape {list(spec.shape)} has too many elements")
         return as_outputs(method(*inputs))

@@ -14,6 +14,8 @@ import numpy as np
 
 Dims = tuple[int | None, ...] | None
 """`None` for an unknown rank, or else the extents, with `None` for each unknown one."""
+MOST_AXES = 32
+"""NumPy broadcasts no more."""
 
 
 def as_dims(shape: Any) -> Dims:
@@ -45,6 +47,11 @@ def _as_extent(extent: Any) -> int | None:
 
 def format_dims(dims: Dims) -> str:
     return "<unknown>" if dims is None else f"[{', '.join('?' if n is None else str(n) for n in dims)}]"
+
+
+def check_rank(dims: Dims) -> None:
+    if dims is not None and len(dims) > MOST_AXES:
+        raise ValueError(f"the result would have rank {len(dims)}, and the limit is {MOST_AXES}")
 
 
 def is_known(dims: Dims) -> bool:

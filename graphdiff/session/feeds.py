@@ -8,6 +8,7 @@ import numpy as np
 from graphdiff.graph import Graph, IndexedSlices, Tensor, TensorLike, are_compatible, dtypes, format_dims
 from graphdiff.graph.arrays import as_strings
 from graphdiff.graph.nest import flatten
+from graphdiff.graph.shapes import MOST_AXES
 
 
 def flatten_feeds(feed_dict: Mapping[Any, Any]) -> dict[Any, Any]:
@@ -58,6 +59,8 @@ def as_feed(tensor: Tensor, value: Any) -> np.ndarray:
 def check_shape(tensor: Tensor, shape: tuple[int, ...]) -> None:
     if not are_compatible(tensor.spec.shape, shape):
         raise ValueError(_refusal(tensor, f"the value has shape {format_dims(shape)}"))
+    if len(shape) > MOST_AXES:
+        raise ValueError(_refusal(tensor, f"the value has rank {len(shape)}, and the limit is {MOST_AXES}"))
 
 
 def _refusal(tensor: Tensor, reason: object) -> str:

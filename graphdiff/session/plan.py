@@ -9,7 +9,8 @@ import numpy as np
 from codegen import ir
 from codegen.backend import OutOfMemory
 from graphdiff.graph import Operation, Tensor, dtypes
-from graphdiff.graph.errors import InvalidArgumentError, ResourceExhaustedError
+from graphdiff.graph.errors import InvalidArgumentError
+from graphdiff.session.exhaustion import exhausted
 from graphdiff.session.feeds import as_feed, check_shape
 from graphdiff.session.nodes import Fed, Node, Source, with_inner_nodes
 from graphdiff.session.partition import runs_on_host
@@ -66,7 +67,7 @@ class Plan:
         except ir.CheckFailed as failure:
             raise InvalidArgumentError.at(failure.origin, failure.message) from None
         except (OutOfMemory, MemoryError) as error:
-            raise ResourceExhaustedError(None, None, f"{self.place.name} is out of memory: {error}") from None
+            raise exhausted(self.place, error) from None
         fetched: list[Any] = []
         for index in self._layout:
             if index is None:

@@ -11,8 +11,9 @@ from codegen.backend import Executable, OutOfMemory
 from graphdiff.graph import Operation
 from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.definition import OUT_OF_ROOM, static_positions
+from graphdiff.graph.errors import ResourceExhaustedError
 from graphdiff.graph.lowering import compute_op, lower_op
-from graphdiff.session.lowering import FIRST_CAPACITY, NotNative, lower_stage
+from graphdiff.session.lowering import NotNative, lower_stage
 from graphdiff.session.nodes import Node, random_ops, tensor_of
 from graphdiff.session.partition import Stage
 from graphdiff.session.placement import Place
@@ -89,7 +90,7 @@ class NativeStep:
 
     def make_room(self, op: Operation) -> int:
         """Raise the capacity of an op's lists, and give what it was."""
-        old = self.stage.capacities.get(op, FIRST_CAPACITY)
+        old = self.stage.capacity(op)
         self.stage.capacities[op] = old * (4 if old < 4096 else 2)
         self.release()
         return old
@@ -129,6 +130,13 @@ class NativeStep:
 
 def run_on_host(op: Operation, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     """An op with a form for the host, or one that rearranges strings, which no device holds."""
+    try:
+        return _compute(op, inputs)
+    except MemoryError as error:
+        raise ResourceExhaustedError.at(op, f"the host is out of memory: {error}") from None
+
+
+def _compute(op: Operation, inputs: Sequence[np.ndarray]) -> list[np.ndarray]:
     if hasattr(op.definition, "compute"):
         results = compute_op(op, inputs)
     else:

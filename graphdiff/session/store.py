@@ -1,12 +1,13 @@
 """A session's state: its variables, and the position of each random op in its stream."""
 
+import math
 import os
 from collections.abc import Iterable
 
 import numpy as np
 
 from codegen import ir
-from codegen.backend import Storage
+from codegen.backend import Occupant, OutOfMemory, Storage
 from graphdiff.graph import Operation
 from graphdiff.graph.errors import FailedPreconditionError
 from graphdiff.session.placement import Place
@@ -37,7 +38,12 @@ class Store:
 
     def storage(self, owner: Operation, place: Place) -> Storage:
         if (owner, place) not in self._storages:
-            self._storages[owner, place] = place.backend.allocate(*state_type(owner))
+            dtype, shape = state_type(owner)
+            try:
+                self._storages[owner, place] = place.backend.allocate(dtype, shape)
+            except OutOfMemory as error:
+                error.largest = [Occupant(math.prod(shape) * dtype.itemsize, [owner])]
+                raise
         return self._storages[owner, place]
 
     def is_initialized(self, variable: Operation) -> bool:

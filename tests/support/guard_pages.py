@@ -33,24 +33,30 @@ def guard_pages():
 
 
 class GuardedPlan:
-    """Runs twice, since a buffer can touch only one of its guards at a time.
+    """Runs three times: with each buffer against the guard after it, against the one before it, and in the usual arena.
 
     The runs also differ in their threads and in the rubbish that fills their temporaries, and must give the same bits.
     """
 
     def __init__(self, work, host, threads, memory):
         self._work = work
-        self._sides = [_Side(work, host, 1, at_end=True), _Side(work, host, threads, at_end=False)]
+        self._sides = [
+            _Side(work, host, 1, at_end=True),
+            _Side(work, host, threads, at_end=False),
+            _Side(work, host, threads, at_end=True, shares_an_arena=True),
+        ]
 
     def run(self, *arrays):
         given = {**dict(zip(self._work.passed, arrays, strict=True)), **self._work.bound}
-        (status, outcome), (other_status, other) = (side.run(given) for side in self._sides)
-        assert status == other_status, "two runs fail differently"
+        (status, *statuses), (outcome, *others) = zip(*(side.run(given) for side in self._sides), strict=True)
+        assert set(statuses) == {status}, "two runs fail differently"
         for buffer, array in given.items():
             if buffer.kind == "feed" or (status and buffer.kind == "state"):
                 assert outcome[buffer].tobytes() == array.tobytes(), f"a {buffer.kind} buffer was written"
             elif not status:
-                assert outcome[buffer].tobytes() == other[buffer].tobytes(), f"two runs differ in a {buffer.kind}"
+                assert {x[buffer].tobytes() for x in others} == {outcome[buffer].tobytes()}, (
+                    f"two runs differ in a {buffer.kind}"
+                )
                 array[...] = outcome[buffer].reshape(array.shape)
         return status
 
@@ -58,12 +64,12 @@ class GuardedPlan:
 class _Side:
     """A plan in which each buffer, and the calling thread's scratch, is a block of its own."""
 
-    def __init__(self, work, host, threads, at_end):
+    def __init__(self, work, host, threads, at_end, shares_an_arena=False):
         self._at_end, self._passed, self._rubbish = at_end, work.passed, 0xFF if at_end else 0x3C
         self._state = {buffer: fenced(array, at_end) for buffer, array in work.bound.items()}
         named = {x.buffer for task in work.steps for x in task.arguments if isinstance(x, Address)}
         constants = {buffer: fenced(buffer.data, at_end) for buffer in named if buffer.data is not None}
-        temporaries = {buffer: self.reserve(buffer.nbytes) for buffer in work.lay_out_temporaries()[0]}
+        temporaries = {} if shares_an_arena else {x: self.reserve(x.nbytes) for x in work.lay_out_temporaries()[0]}
         self._plan = LinkedPlan(replace(work, bound=self._state | constants | temporaries), host, threads, self)
 
     def reserve(self, nbytes):

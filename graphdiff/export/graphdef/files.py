@@ -1,16 +1,16 @@
 """Reading a GraphDef from a file."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from graphdiff.formats.extras import require
 from graphdiff.formats.messages import message_class
+from graphdiff.formats.sizes import read_whole
 
 
 def read_graph_def(path: str | os.PathLike[str]) -> Any:
     """From a binary or a text file. Raises `ValueError` for one that is truncated, or of another format."""
-    content, graph_def = Path(path).read_bytes(), message_class("GraphDef")()
+    content, graph_def = read_whole(path), message_class("GraphDef")()
     text_format = require("google.protobuf.text_format", "formats")
     try:
         try:

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
+from graphdiff.formats.sizes import read_whole
 from graphdiff.train.checkpoints import files
 from graphdiff.train.checkpoints.reading import CheckpointReader
 
@@ -33,7 +34,7 @@ class CheckpointState:
 def _parse(text: bytes) -> CheckpointState:
     found: dict[str, list[Any]] = {name: [] for name in vars(CheckpointState("", [], [], 0))}
     pattern, position = re.compile(_FIELD), 0
-    while position < len(text.rstrip()):
+    while position < len(text):
         match = pattern.match(text, position)
         if match is None or (match[1] and match[1].decode() not in found):
             raise ValueError(f"{text[position : position + 40]!r} is not one of its fields")
@@ -84,8 +85,8 @@ def get_checkpoint_state(checkpoint_dir: Any, latest_filename: str | None = None
     if not os.path.isfile(path):
         return None
     try:
-        with files.reporting(f"read '{path}'"), open(path, "rb") as file:
-            state = _parse(file.read())
+        with files.reporting(f"read '{path}'"):
+            state = _parse(read_whole(path).rstrip())
     except ValueError as error:
         warnings.warn(f"'{path}' is damaged, and is ignored: {error}", stacklevel=2)
         return None

@@ -9,6 +9,7 @@ import numpy as np
 
 from graphdiff.formats.checksums import masked_crc32c
 from graphdiff.formats.messages import DATA_TYPES
+from graphdiff.formats.sizes import read_whole
 from graphdiff.formats.tables import read_table
 from graphdiff.formats.tensors import read_dtype
 from graphdiff.formats.wire import read_exactly, read_varint
@@ -27,10 +28,9 @@ class CheckpointReader:
     def __init__(self, filepattern: Any) -> None:
         self._prefix = os.fsdecode(filepattern)
         self._index_path = self._prefix + ".index"
-        with reporting(f"open the checkpoint index '{self._index_path}'"), open(self._index_path, "rb") as file:
-            contents = file.read()
         try:
-            table = read_table(contents)
+            with reporting(f"open the checkpoint index '{self._index_path}'"):
+                table = read_table(read_whole(self._index_path))
             header = Header.decode(table.pop(b"", b""))
             self._entries = {key: Entry.decode(value) for key, value in table.items()}
             # The keys of a partitioned variable's parts start with a zero.

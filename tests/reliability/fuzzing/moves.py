@@ -5,8 +5,8 @@ import math
 from tests.reliability.fuzzing.programs import cases
 from tests.reliability.fuzzing.writer import COMMON_DTYPES, RARE_DTYPES, require
 
-ANYWHERE = """negative square abs sign sin cos tanh sigmoid atan asinh erf erfc floor ceil round rint real imag conj angle
-softplus softsign log_sigmoid is_nan is_inf is_finite logical_not"""
+ANYWHERE = """negative square abs sign sin cos tanh sigmoid atan asinh erf erfc floor ceil round rint real imag conj
+angle softplus softsign log_sigmoid is_nan is_inf is_finite logical_not"""
 UNARY = {
     "{}": [
         *(f"math.{name}" for name in ANYWHERE.split()),
