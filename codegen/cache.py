@@ -17,15 +17,21 @@ _SUFFIX = ".kernel"
 
 def cached(key: Sequence[str], build: Callable[[], bytes]) -> bytes:
     """What `build` returns, from disk if it is there. `key` must hold everything that shapes the result."""
-    digest = hashlib.sha256(b"".join(hashlib.sha256(part.encode()).digest() for part in key)).digest()
-    path = folder() / f"kernels-{digest[0] % _SHELVES:02}" / f"{digest.hex()}{_SUFFIX}"
-    content = _read(path, digest)
+    content = recall(key)
     if content is None:
-        content = build()
-        with suppress(OSError):
-            _write(path, _seal(digest, content) + content)
-            _trim(path)
+        remember(key, content := build())
     return content
+
+
+def recall(key: Sequence[str]) -> bytes | None:
+    return _read(*_locate(key))
+
+
+def remember(key: Sequence[str], content: bytes) -> None:
+    path, digest = _locate(key)
+    with suppress(OSError):
+        _write(path, _seal(digest, content) + content)
+        _trim(path)
 
 
 def folder() -> Path:
@@ -42,6 +48,11 @@ def entries() -> dict[Path, int]:
         with suppress(FileNotFoundError):  # Another process trimmed it.
             sizes[path] = path.stat().st_size
     return sizes
+
+
+def _locate(key: Sequence[str]) -> tuple[Path, bytes]:
+    digest = hashlib.sha256(b"".join(hashlib.sha256(part.encode()).digest() for part in key)).digest()
+    return folder() / f"kernels-{digest[0] % _SHELVES:02}" / f"{digest.hex()}{_SUFFIX}", digest
 
 
 def _seal(digest: bytes, content: bytes) -> bytes:

@@ -1,22 +1,24 @@
-"""From LLVM IR text to code in this process."""
+"""From LLVM IR text to code in this process, by way of the disk cache."""
 
+import hashlib
 import itertools
-from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import cache, lru_cache
+import threading
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
 
-from codegen.cache import cached
+from codegen.cache import recall, remember
 from codegen.cpu.host import Host
-from codegen.cpu.task import ENTRY
-from codegen.llvm.binding import VERSIONS, lock, parsed
+from codegen.cpu.objects import cache_key, joint_object_code
+from codegen.llvm.binding import lock
 
-_MOST_UNUSED_ROUTINES = 2048
-_TARGET_OPTIONS = {"opt": 2, "reloc": "pic", "codemodel": "small"}
-
-_library_numbers = itertools.count()
+MOST_UNUSED_ROUTINES = 2048
+ROUTINES_IN_A_BUNDLE = 8
+"""LLVM spends as long on starting a module as on a small routine. But each routine's cache entry holds its bundle."""
 
 
 class Code(NamedTuple):
@@ -26,45 +28,103 @@ class Code(NamedTuple):
     library: llvm.ResourceTracker
 
 
-@lru_cache(_MOST_UNUSED_ROUTINES)
-def load(text: str, host: Host) -> Code:
-    key = (text, VERSIONS, host.triple, host.cpu, host.features, repr(_TARGET_OPTIONS))
-    image = cached(key, lambda: object_code(text, host))
-    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process().export_symbol(ENTRY)
+loaded: OrderedDict[tuple[str, Host], Code] = OrderedDict()
+"""By text, the least recently used first."""
+_library_numbers = itertools.count()
+
+
+def load(texts: Iterable[str], host: Host, threads: int = 1) -> dict[str, Code]:
+    """The code of each text. Those that no cache has are compiled on up to `threads` threads."""
+    wanted = dict.fromkeys(texts)
     with lock:
-        library = builder.link(_engine(), f"routine{next(_library_numbers)}")
-    return Code(library[ENTRY], library)
+        codes = {text: loaded[text, host] for text in wanted if (text, host) in loaded}
+        for image, members in _images([text for text in wanted if text not in codes], host, threads).items():
+            codes |= _link(image, members)
+        for text, code in codes.items():
+            loaded[text, host] = code
+            loaded.move_to_end((text, host))
+        while len(loaded) > MOST_UNUSED_ROUTINES:
+            loaded.popitem(last=False)
+    return codes
 
 
-def object_code(text: str, host: Host) -> bytes:
-    with _module_for(text, host) as module:
-        return _target_machine(host).emit_object(module)
+def _images(texts: Sequence[str], host: Host, threads: int) -> dict[bytes, list[str]]:
+    """Objects, and the texts to take from each."""
+    images: dict[bytes, list[str]] = defaultdict(list)
+    missing = []
+    for text in texts:
+        image = recall(_key(text, host))
+        (missing if image is None else images[image]).append(text)
+
+    def build(bundle: list[str]) -> None:
+        image = joint_object_code({_symbol(text): text for text in bundle}, host)
+        images[image] = bundle
+        for text in bundle:
+            remember(_key(text, host), image)
+
+    _share_out(build, _bundles(missing, threads), threads)
+    return images
 
 
-def assembly(text: str, host: Host) -> str:
-    with _module_for(text, host) as module:
-        return _target_machine(host).emit_assembly(module)
+def _bundles(texts: Sequence[str], threads: int) -> list[list[str]]:
+    """Of about equal length, and as many for each thread."""
+    rounds = -(-len(texts) // (ROUTINES_IN_A_BUNDLE * threads))
+    bundles: list[list[str]] = [[] for _ in range(min(len(texts), rounds * threads))]
+    lengths = [0] * len(bundles)
+    for text in sorted(texts, key=len, reverse=True):
+        shortest = lengths.index(min(lengths))
+        bundles[shortest].append(text)
+        lengths[shortest] += len(text)
+    return bundles
 
 
-@contextmanager
-def _module_for(text: str, host: Host) -> Iterator[llvm.ModuleRef]:
-    with parsed(text) as module:
-        module.triple = host.triple
-        module.data_layout = str(_target_machine(host).target_data)
-        yield module
+def _share_out(build: Callable[[list[str]], None], bundles: Sequence[list[str]], threads: int) -> None:
+    """This thread works too. `concurrent.futures` would refuse any thread that outlives the main one."""
+    waiting, errors = deque(bundles), list[BaseException]()
+
+    def take() -> list[str] | None:
+        with suppress(IndexError):
+            return None if errors else waiting.popleft()
+        return None
+
+    def work() -> None:
+        try:
+            for bundle in iter(take, None):
+                build(bundle)
+        except BaseException as error:
+            errors.append(error)
+
+    others = []
+    with suppress(RuntimeError):  # No more threads can be started.
+        for _ in range(min(threads, len(bundles)) - 1):
+            (other := threading.Thread(target=work, name="graphdiff compiler")).start()
+            others.append(other)
+    work()
+    for other in others:
+        other.join()
+    if errors:
+        raise errors[0]
 
 
-@cache
-def _target_machine(host: Host) -> llvm.TargetMachine:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return llvm.Target.from_triple(host.triple).create_target_machine(host.cpu, host.features, **_TARGET_OPTIONS)
+def _link(image: bytes, texts: Sequence[str]) -> dict[str, Code]:
+    symbols = {text: _symbol(text) for text in texts}
+    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
+    for symbol in symbols.values():
+        builder.export_symbol(symbol)
+    library = builder.link(_engine(), f"bundle{next(_library_numbers)}")
+    return {text: Code(library[symbol], library) for text, symbol in symbols.items()}
+
+
+def _symbol(text: str) -> str:
+    return f"routine_{hashlib.sha256(text.encode()).hexdigest()[:32]}"
+
+
+def _key(text: str, host: Host) -> tuple[str, ...]:
+    return _symbol(text), *cache_key(text, host)
 
 
 @cache
 def _engine() -> llvm.LLJIT:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
     llvm.check_jit_execution()
     # JITLink keeps an object's code and constants together, which the small code model relies on.
     return llvm.create_lljit_compiler(use_jit_link=True)

@@ -1,7 +1,7 @@
 """What a program becomes on the CPU, as text."""
 
 from codegen.backend import Listing
-from codegen.cpu import jit
+from codegen.cpu import objects
 from codegen.cpu.host import Host
 from codegen.cpu.plan import Work
 from codegen.ir.printer import format_program
@@ -25,6 +25,6 @@ def listing(scheduled: Schedule, work: Work, host: Host, threads: int) -> Listin
         summary="\n".join(summary),
         ir=f"{format_program(scheduled.simplified)}\n\n{format_schedule(scheduled, steps=True)}",
         llvm="\n".join(f"; {title}\n{text}" for title, text in titled),
-        asm="\n".join(f"{comment} {title}\n{jit.assembly(text, host)}" for title, text in titled),
+        asm="\n".join(f"{comment} {title}\n{objects.assembly(text, host)}" for title, text in titled),
         schedule=scheduled,
     )

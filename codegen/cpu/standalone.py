@@ -10,7 +10,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 import numpy as np
 
-from codegen.cpu import jit
+from codegen.cpu import objects
 from codegen.cpu.backend import emit_schedule
 from codegen.cpu.host import Host
 from codegen.cpu.plan import Work
@@ -43,7 +43,7 @@ def compile_object(program: Program, name: str, host: Host) -> ObjectFile:
     work = emit_schedule(scheduled, host)
     tables = _Tables(work)
     text = _link(_driver(work, tables, name, host), work.routines)
-    return ObjectFile(jit.object_code(text, host), scheduled.program.checks, tables.working_bytes)
+    return ObjectFile(objects.object_code(text, host), scheduled.program.checks, tables.working_bytes)
 
 
 def _aligned(count: int) -> int:

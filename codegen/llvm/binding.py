@@ -1,5 +1,6 @@
 """Safe use of llvmlite, whose state is shared by the whole process."""
 
+import ctypes
 import os
 import threading
 from collections.abc import Iterator
@@ -7,12 +8,16 @@ from contextlib import contextmanager
 
 import llvmlite
 import llvmlite.binding as llvm
+from llvmlite.binding import ffi
 
 VERSIONS = f"llvmlite {llvmlite.__version__}, LLVM {llvm.llvm_version_info}"
 
 lock = threading.RLock()
 """Held while compiling, and across a fork, so that no child starts with LLVM in another thread's hands."""
 os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+_EMIT = "LLVMPY_TargetMachineEmitToMemory"
+_emit_to_memory = ctypes.CFUNCTYPE(ffi.LLVMMemoryBufferRef, *getattr(ffi.lib, _EMIT).argtypes)((_EMIT, ffi.lib))
 
 
 @contextmanager
@@ -25,3 +30,17 @@ def parsed(text: str) -> Iterator[llvm.ModuleRef]:
     with lock, llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
         module.verify()
         yield module
+
+
+def emit_object(machine: llvm.TargetMachine, module: llvm.ModuleRef) -> bytes:
+    """`machine.emit_object`, outside the lock that llvmlite takes for every call, so that threads compile side by side.
+
+    LLVM allows that where each thread has its own context and machine.
+    """
+    with ffi.OutputString() as error:
+        if not (buffer := _emit_to_memory(machine, module, True, error)):
+            raise RuntimeError(str(error))
+    try:
+        return ctypes.string_at(ffi.lib.LLVMPY_GetBufferStart(buffer), ffi.lib.LLVMPY_GetBufferSize(buffer))
+    finally:
+        ffi.lib.LLVMPY_DisposeMemoryBuffer(buffer)

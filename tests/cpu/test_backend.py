@@ -63,9 +63,9 @@ def test_new_batch_sizes_need_no_new_code():
         return CpuBackend(2).compile(ir.Program((x,), (x - mean,)), [])(np.zeros((rows, 24), F32))
 
     run(100)
-    compiled = jit.load.cache_info().misses
+    compiled = set(jit.loaded)
     assert not any(run(rows)[0].any() for rows in range(101, 128))
-    assert jit.load.cache_info().misses == compiled
+    assert set(jit.loaded) == compiled
 
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(1, 2, 20), (3, 5, 4), (6, 1, 7), (1, 40, 1)])
@@ -79,7 +79,7 @@ def test_a_tiny_product_is_one_reduction(rows, depth, columns):
 
 def test_code_outlives_its_place_in_the_cache():
     double = doubling(3)
-    jit.load.cache_clear()
+    jit.loaded.clear()
     assert double(np.ones(3, F32))[0].tolist() == [2, 2, 2]
 
 

@@ -87,7 +87,7 @@ from codegen.cpu import jit
 from codegen.cpu.backend import CpuBackend
 
 if sys.argv[1] == "forbid":
-    jit.object_code = None
+    jit.joint_object_code = None
 x = ir.placeholder("f4", (100,))
 (total,) = CpuBackend().compile(ir.Program((x,), (ir.reduce("add", x * x),)), [])(np.arange(100, dtype="f4"))
 print(total)

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from codegen.cpu import jit
+from codegen.cpu import objects
 from codegen.cpu.backend import CpuBackend
 from codegen.cpu.host import PROCESSORS, named_host
 from codegen.cpu.runtime.runner import runtime_text
@@ -44,4 +44,4 @@ def test_other_processors_get_code_for_their_own_registers(name, register):
 @pytest.mark.parametrize("name", PROCESSORS)
 def test_the_runtime_sets_the_float_mode_on_every_processor(name):
     host = named_host(name)
-    assert ("ldmxcsr" if host.is_x86 else "fpcr") in jit.assembly(runtime_text(host), host).lower()
+    assert ("ldmxcsr" if host.is_x86 else "fpcr") in objects.assembly(runtime_text(host), host).lower()

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 
-from codegen.cpu import jit
+from codegen.cpu import objects
 from codegen.cpu.host import named_host
 from codegen.cpu.products.blocks import tallest_block
 from codegen.cpu.products.microkernels import inner_products, outer_products
@@ -22,7 +22,7 @@ PROCESSORS = ["haswell", "skylake-avx512", "neon"]
 
 def multiplying_loops(routine, host):
     """The blocks of assembly that multiply vectors and jump back to their own start."""
-    pieces = re.split(r"^(\.?LBB\w+):.*$", jit.assembly(routine.text, host), flags=re.MULTILINE)
+    pieces = re.split(r"^(\.?LBB\w+):.*$", objects.assembly(routine.text, host), flags=re.MULTILINE)
     loops = [
         text[: end.end()]
         for label, text in zip(pieces[1::2], pieces[2::2], strict=True)

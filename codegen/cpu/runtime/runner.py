@@ -44,13 +44,14 @@ def runner(plan_address: int, host: Host) -> Callable[..., int]:
 
 @cache
 def _method(host: Host) -> _MethodDefinition:
-    code = jit.load(runtime_text(host), host)
+    (code,) = jit.load([runtime_text(host)], host).values()
     definition = _MethodDefinition(b"run_plan", code.address, _METH_FASTCALL, None)
     # Never freed: workers run this code, and built-in functions read their definition, until the process ends.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object((definition, code)))
     return definition
 
 
+@cache
 def runtime_text(host: Host) -> str:
     module = new_module(host)
     bind, run = _define_bind(module), _define_run(module, host)
