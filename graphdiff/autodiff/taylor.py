@@ -68,7 +68,7 @@ def laplacian(y: Any, x: Any, name: str | None = "laplacian") -> Tensor:
             bends = _bends(y, x)
         except NeedsNesting:
             return _summed_over_axes(lambda unit: {y: _nested(y, x, 2, unit)[1]}, x)[y]
-        # The second derivative of f(z) is f'(z) z'' + f''(z) z' z'. The first term is linear, so one sweep serves all axes.
+        # The second derivative of f(z) is f'(z) z'' + f''(z) z' z'. One sweep carries the first term for all axes.
         return _in_shape_of(y, jvp([y], list(bends), list(bends.values()))[0])
 
 
