@@ -78,10 +78,14 @@ def work_by_origin(program: ir.Program) -> Counter[Any]:
     """Roughly how many operations each of the user's ops accounts for."""
     work: Counter[Any] = Counter()
     for value in ir.topological_order(program.roots):
-        if isinstance(value, ir.Contract):
+        if blocks := ir.blocks_of(value):
+            trips = (value.count or 1) if isinstance(value, ir.While) else 1
+            inner = work_by_origin(ir.Program((), tuple(result for block in blocks for result in block.results)))
+            work.update({origin: trips * amount for origin, amount in inner.items()})
+        elif isinstance(value, ir.Contract):
             work[value.origin] += (
                 2 * value.size * math.prod(value.operand.shape[value.operand.rank - value.depth_rank :])
             )
-        elif value.operands and not isinstance(value, ir.View):
+        elif value.operands and not isinstance(value, ir.View | ir.Output):
             work[value.origin] += value.operand.size if isinstance(value, ir.Reduce) else value.size
     return work

@@ -32,6 +32,8 @@ class Tuning:
     """Whether all of a weight's gradient is one step. If not, steps aim at few live tiles, and add each term early."""
     most_instructions: int = 128
     """The bound on one body."""
+    most_rows_hoisted: int = 511
+    """A product with more rows than this in each trip of a loop stays there, even if no trip has to wait for it."""
     most_unrolled_values: int = 0
     """If not 0, only innermost loops have windows, and only if their count times their length is at most this."""
     window_alignment: int = 1

@@ -18,7 +18,7 @@ from codegen.passes.writing import Writer
 
 
 def schedule(program: Program, tuning: Tuning) -> Schedule:
-    simplified = simplify_with_control(legalise(program))
+    simplified = simplify_with_control(legalise(program), tuning)
     return fuse(replace(program, checks=simplified.checks), simplified, tuning)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from codegen.kernels import Kernel, Schedule, Tuning
+from codegen.kernels import Control, Kernel, Schedule, Tuning
 from codegen.passes.fuse.groups import Group, form_groups
 from codegen.passes.fuse.nests import Buffers, write_nest
 from codegen.passes.fuse.nodes import Nested, Node, Store, in_order, place_parts
@@ -55,4 +55,6 @@ class Writer:
 
     def credit(self, kernel: Kernel, nodes: Iterable[Node]) -> None:
         origins: dict[int, Any] = {id(node.origin): node.origin for node in nodes if node.origin is not None}
+        for part in kernel.parts if isinstance(kernel, Control) else ():
+            origins |= {id(origin): origin for origin in self.plan.origins.get(part, ())}
         self.plan.origins[kernel] = list(origins.values())

@@ -65,6 +65,25 @@ except KeyboardInterrupt:
     assert run_script(script) == ["0", "999990", "1"]
 
 
+def test_an_interrupt_stops_an_endless_loop_of_any_kind_and_commits_nothing(run_script):
+    script = """
+from tests.support.loops import repeat
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+limit, count = ir.placeholder("i8", ()), ir.placeholder("i8", ())
+for shape, axis in ((), None), ((40,), 0), ((600, 600), 0), ((600, 600), 1):
+    def body(trip, x):
+        return [ir.cos(x if axis is None else ir.slice_axis(x, axis, slice(None, None, -1)))]
+    results = repeat(limit, body, [ir.full(shape, 0, "f4")])
+    run = backend.compile(ir.Program((limit,), tuple(results), (count,), {count: count + 1}), [runs])
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.02)
+        run(np.array(2**62))
+    except KeyboardInterrupt:
+        print(runs.read(), run(np.array(1))[0].min())
+"""
+    assert run_script(script) == ["0", "1.0", "1", "1.0", "2", "1.0", "3", "1.0"]
+
+
 def test_a_signal_handler_may_return_or_run_the_same_plan(run_script):
     script = """
 count = counting(2**27)

@@ -21,7 +21,7 @@ class Scope:
 
     def __init__(self, depth, **kinds):
         self.depth = depth
-        self.kinds = {"matrix": [], "weights": [], "table": [], "index": []} | kinds
+        self.kinds = {"matrix": [], "weights": [], "table": [], "index": [], "total": []} | kinds
 
     def values(self):
         return [(kind, value) for kind, values in self.kinds.items() for value in values]
@@ -35,7 +35,8 @@ class ControlDraft(Draft):
         columns = min(columns, 8) if self.dtype == np.float16 else columns
         self.length = self.pick([2, 5, 6])
         matrix = (rows, columns)
-        self.shapes = {"matrix": matrix, "weights": (columns, columns), "table": (self.length, *matrix), "index": ()}
+        self.shapes = {"matrix": matrix, "weights": (columns, columns), "table": (self.length, *matrix)}
+        self.shapes |= {"index": (), "total": ()}
 
     def write(self):
         scope = Scope(0, **{kind: [self.fresh(kind) for _ in range(2)] for kind in self.shapes})
@@ -163,6 +164,10 @@ class ControlDraft(Draft):
             carried.append(ir.placeholder(self.dtype, self.shapes["weights"]))
             later.append(carried[-1] + ir.contract(ir.transpose(left, [1, 0]), right))
             kinds.append("weights")
+        if self.chance(0.2) and self.dtype != np.float16:
+            carried.append(ir.placeholder(self.dtype, ()))
+            later.append(carried[-1] + 2 * ir.reduce("add", self.some(inner, "matrix")))
+            kinds.append("total")
         rows = [self.pick(inner.kinds["matrix"]) for _ in range(self.integer(0 if carried else 1, 2))]
 
         true = ir.constant(True)
@@ -178,5 +183,8 @@ class ControlDraft(Draft):
         tapes = [
             tape if (node.count or 0) >= self.length else ir.select(reached, tape, 0) for tape in outputs[len(kinds) :]
         ]
-        ends = [(kind, self.small(x) if kind == "weights" else x) for kind, x in zip(kinds, outputs, strict=False)]
+        ends = [
+            (kind, self.small(x) if kind in ("weights", "total") else x)
+            for kind, x in zip(kinds, outputs, strict=False)
+        ]
         return [*ends, *(("table", tape) for tape in tapes), ("index", node)]

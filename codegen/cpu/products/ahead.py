@@ -51,8 +51,8 @@ def pack_ahead(
     if best is None or estimate_cycles(best, host) > estimate_cycles(choose_method(product, host), host):
         return None
     packing = _packing(best.product.right, best.panel(host))
-    fields = vars(kernel) | {"panels": packing.writes[0], "width": best.block.width}
-    return packing, PackedContraction(**fields, transposed=best.product is not product)
+    panels, transposed = packing.writes[0], best.product is not product
+    return packing, PackedContraction(**vars(kernel), panels=panels, width=best.block.width, transposed=transposed)
 
 
 def _packing(operand: Operand, panel: int) -> Map:

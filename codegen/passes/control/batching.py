@@ -1,35 +1,41 @@
 """Takes out of a counted loop the work that no trip waits for, and does it for all trips at once.
 
 What needs no carried value goes before the loop. What no carried value needs goes after it, and reads tapes. Many thin
-products so become one large one, and a sum of products over the trips becomes one deep product, which regroups that
-sum. The new arrays are bounded by the loop's own tapes and inputs, plus a constant.
+products so become one large one, and a sum of products over the trips becomes one deep product.
+The new arrays are bounded by the loop's own tapes and inputs, plus a constant.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from codegen import ir
-from codegen.passes.control.blocks import unreshaped
+from codegen.ir.stacking import stacked
+from codegen.kernels import Tuning
 from codegen.passes.control.counters import MOST_ELEMENTS, Line
 from codegen.passes.control.open_loop import OpenLoop, needed_until
-from codegen.passes.control.stacking import can_stack, moved, stacked
-from codegen.passes.simplify.matching import is_call, unstretched
+from codegen.passes.control.sums import are_thin, factors_of, is_sum, summed
+from codegen.passes.simplify.matching import is_call
 from codegen.passes.simplify.substitution import count_users
 
 SPARE_BYTES = 32 << 20
-THICK = 512
-"""A product with this many rows in each trip gains nothing from more, and may be part of a row region."""
+MOST_ROWS = 511
+"""A product with more rows in each trip gains nothing from a batch of trips, and may be part of a row region."""
 
 
-def batch_across_trips(loop: OpenLoop) -> None:
+def batch_across_trips(loop: OpenLoop, tuning: Tuning) -> None:
     if loop.rows and loop.capacity < (loop.count or 0):
         return
     loop.capacity = loop.count or 0
     _Batcher(loop).sink()
-    _Batcher(loop).hoist()
+    _Batcher(loop).hoist(tuning.most_rows_hoisted)
+
+
+def can_stack(value: ir.Value, varying: set[ir.Value]) -> bool:
+    if isinstance(value, ir.Gather):
+        return value.operand not in varying
+    return isinstance(value, ir.Elementwise | ir.View | ir.Concat | ir.Scan | ir.Reduce | ir.Contract)
 
 
 def _nbytes(values: Iterable[ir.Value]) -> int:
@@ -54,16 +60,20 @@ class _Batcher:
         tables = min(_nbytes({x.operand for x in rows}), self.trips * _nbytes(rows))
         self.allowance = SPARE_BYTES + 2 * (tables + _nbytes(loop.rows))
 
-    def hoist(self) -> None:
-        products = [x for x in self.order if x in self.free and self._is_thin_product(x)]
+    def hoist(self, most_rows: int) -> None:
+        products = [x for x in self.order if x in self.free and self._is_thin_product(x, most_rows)]
         if products and self._fits(products):
             self.loop.replace({x: ir.gather(self._stack(x), self.loop.trip) for x in products})
 
     def sink(self) -> None:
         loop = self.loop
-        sums = {x: terms for x in loop.next if (terms := self._terms(x))}
-        if not any(map(self._is_thin_sum, (term for terms in sums.values() for term in terms))):
+        accumulators = {x: terms for x in loop.next if (terms := self._terms(x))}
+        sums = {x: terms for x, terms in accumulators.items() if all(map(is_sum, terms))}
+        if not are_thin(term for terms in sums.values() for term in terms):
             sums = {}
+        if any(self._is_thin_product(x) for x in self.order if x in self.varying):
+            # A network's loss. With its sum over the batch gone, the rows of the loop may never mix.
+            sums |= {x: terms for x, terms in accumulators.items() if x.size == 1 and self._has_reduction(terms)}
         scatters = {x: scatter for x in loop.next if (scatter := self._scatter(x)) is not None}
         for attempt in (sums, scatters), ({}, scatters), ({}, {}):
             if self._try_sinking(*attempt):
@@ -76,41 +86,41 @@ class _Batcher:
         self.outside = set(self.free)
         for value in self.order:
             if value in self.varying and value not in self.free and can_stack(value, self.varying):
-                if value not in recurrent and (self._is_thin_product(value) or heavy.intersection(value.operands)):
+                is_heavy = self._is_thin_product(value) or (bool(sums) and isinstance(value, ir.Reduce))
+                if value not in recurrent and (is_heavy or heavy.intersection(value.operands)):
                     heavy.add(value)
                 if value in heavy or (isinstance(value, ir.View) and not isinstance(value, ir.Slice)):
                     self.outside.add(value)
         scatters = {x: s for x, s in scatters.items() if s.operands[1] in self.lines or s.operands[2] in heavy}
         rows = {tape: row for tape, row in loop.rows.items() if row in self.outside}
 
-        needed = [*rows.values(), *(x for scatter in scatters.values() for x in scatter.operands[1:])]
-        for term in (term for terms in sums.values() for term in terms):
-            self._total(term, lambda x: needed.append(x) or ir.full((self.trips, *x.shape), 0, x.dtype))  # type: ignore[func-returns-value]
+        terms = [term for own in sums.values() for term in own]
+        needed = [
+            *rows.values(),
+            *factors_of(terms),
+            *(x for scatter in scatters.values() for x in scatter.operands[1:]),
+        ]
         if not self._fits(needed, _nbytes(scatters)):
             return False
         ends = {tape: self._stack(row) for tape, row in rows.items()}
         ends |= {x: self._scattered(loop.initial[x], scatter) for x, scatter in scatters.items()}
-        ends |= {x: sum(map(partial(self._total, stack=self._stack), sums[x]), loop.initial[x]) for x in sums}
+        totals = dict(zip(terms, summed(terms, self._stack), strict=True))
+        ends |= {x: sum((totals[term] for term in own), loop.initial[x]) for x, own in sums.items()}
         loop.resolve(ends)
         return True
 
-    def _is_thin_product(self, value: ir.Value) -> bool:
+    def _is_thin_product(self, value: ir.Value, most_rows: int = MOST_ROWS) -> bool:
         if not isinstance(value, ir.Contract):
             return False
         left = value.operand
         rows = math.prod(left.shape[: left.rank - value.depth_rank])
-        return (rows if left in self.varying else value.size // rows) < THICK
+        return (rows if left in self.varying else value.size // rows) <= most_rows
 
-    def _is_thin_sum(self, term: ir.Value) -> bool:
-        """Whether it is made of products with little depth, as the gradient of a weight is for a small batch."""
-        if _is_linear(term):
-            return any(map(self._is_thin_sum, term.operands))
-        if isinstance(term, ir.Contract) and not term.batch_rank and term in self.varying:
-            return math.prod(term.operands[1].shape[: term.depth_rank]) < THICK
-        return _outer_factors(term) is not None and term in self.varying
+    def _has_reduction(self, terms: Sequence[ir.Value]) -> bool:
+        return any(isinstance(x, ir.Reduce) and x in self.varying for x in needed_until(terms, lambda x: x.size > 1))
 
     def _terms(self, carried: ir.Value) -> list[ir.Value]:
-        """The sums and products that each trip adds to a carried value, if nothing else in the body reads it."""
+        """What each trip adds to a carried value, if nothing else in the body reads it."""
         terms, pending, found = [], [self.loop.next[carried]], 0
         while pending:
             value = pending.pop()
@@ -120,8 +130,7 @@ class _Batcher:
                 found += 1
             else:
                 terms.append(value)
-        is_sum = all(self._is_thin_sum(x) or (isinstance(unreshaped(x), ir.Reduce)) for x in terms)
-        return terms if is_sum and found == self.users[carried] == 1 and carried.dtype.kind == "f" else []
+        return terms if found == self.users[carried] == 1 and carried.dtype.kind == "f" else []
 
     def _scatter(self, carried: ir.Value) -> ir.Scatter | None:
         """The scatter that each trip applies to a carried value, if nothing else in the body reads it."""
@@ -174,21 +183,6 @@ class _Batcher:
                     stacks[value] = self.loop.tape(value)
         return stacks[root] if root in stacks else ir.broadcast_to(root, (trips, *root.shape))
 
-    def _total(self, term: ir.Value, stack: Callable[[ir.Value], ir.Value]) -> ir.Value:
-        """The sum of a term over the trips."""
-        with ir.originating_from(term.origin):
-            if _is_linear(term):
-                return term.with_operands([self._total(x, stack) for x in term.operands])
-            if isinstance(term, ir.Contract) and not term.batch_rank:
-                left, right = map(stack, term.operands)
-                return ir.contract(moved(left, 0, left.rank - 1 - term.depth_rank), right, 0, term.depth_rank + 1)
-            if factors := _outer_factors(term):
-                column, row = (ir.reshape(stack(x), (self.trips, x.size)) for x in factors)
-                return ir.contract(ir.transpose(column, [1, 0]), row)
-            if isinstance(term, ir.Reduce) and term.combiner == "add":
-                return ir.reduce("add", stack(term.operand), [0, *(axis + 1 for axis in term.axes)])
-            return ir.reduce("add", stack(term), [0])
-
     def _scattered(self, initial: ir.Value, scatter: ir.Scatter) -> ir.Value:
         """What all the trips' scatters make of the initial value."""
         base, (_, index, update) = ir.reshape(initial, scatter.shape), scatter.operands
@@ -206,19 +200,6 @@ class _Batcher:
         else:
             result = ir.scatter(scatter.combiner, base, ir.reshape(self._stack(index), [count]), updates)
         return ir.reshape(result, initial.shape)
-
-
-def _is_linear(value: ir.Value) -> bool:
-    """Whether a sum of such values is the same primitive on sums of their operands, and these are no larger."""
-    return isinstance(value, ir.Reshape | ir.Transpose | ir.Pad | ir.Concat) or is_call(value, "neg")
-
-
-def _outer_factors(value: ir.Value) -> list[ir.Value] | None:
-    """The column and the row of a product of depth 1, which the simplifier has made elementwise."""
-    if not is_call(value, "mul") or value.rank != 2 or 1 in value.shape:
-        return None
-    factors = sorted(map(unstretched, value.operands), key=lambda x: x.shape[1])
-    return factors if [x.shape for x in factors] == [(value.shape[0], 1), (1, value.shape[1])] else None
 
 
 def _counted(line: Line, dtype: np.dtype, trips: int) -> ir.Value:

@@ -28,6 +28,19 @@ class Line(NamedTuple):
         return low >= 0 and high < extent
 
 
+def upper_bound(limit: ir.Value, depth: int = 6) -> int | None:
+    """Of a number of trips."""
+    if isinstance(limit, ir.Constant):
+        return max(int(limit.array), 0)
+    if isinstance(limit, ir.While):
+        return upper_bound(limit.operand, depth)
+    if not (depth and isinstance(limit, ir.Elementwise) and limit.function in ("min", "max", "select")):
+        return None
+    bounds = [upper_bound(x, depth - 1) for x in limit.operands[-2:]]
+    known = [bound for bound in bounds if bound is not None]
+    return min(known, default=None) if limit.function == "min" else max(known) if len(known) == 2 else None
+
+
 def common_difference(numbers: np.ndarray) -> int | None:
     differences = set(np.diff(numbers.ravel()).tolist()) or {0}
     return differences.pop() if len(differences) == 1 else None

@@ -12,7 +12,7 @@ import numpy as np
 from codegen import ir
 from codegen.kernels import Branch, Buffer, Kernel, Loop, Map, Window
 from codegen.passes.control.blocks import unreshaped
-from codegen.passes.control.counters import Lines, common_difference
+from codegen.passes.control.counters import Lines, common_difference, upper_bound
 from codegen.passes.control.slots import BlockPlan
 from codegen.passes.fuse import nodes
 from codegen.passes.fuse.flatten import INDEX, Flattener
@@ -151,8 +151,7 @@ class _LoopNest(_Nest):
         self._loop, self._outer, self._windows = loop, outer, list[Node]()
         trip, *inputs = loop.body.inputs
         go, *results = loop.body.results
-        limit, values = loop.operands[0], ir.topological_order(loop.body.results)
-        most = int(limit.array) if isinstance(limit, ir.Constant) else None
+        most, values = upper_bound(loop.operand), ir.topological_order(loop.body.results)
         longest, unrolled = self.writer.tuning.most_unrolled_values, (loop.count or 0) * len(values)
         self._has_windows = not longest or (0 < unrolled <= longest and not any(map(ir.blocks_of, values)))
         self._tapes_fit = most is not None and most <= loop.capacity

@@ -6,7 +6,7 @@ import numpy as np
 
 from codegen import ir
 from codegen.passes.control.blocks import Arguments, simplify_results, stand_in
-from codegen.passes.control.counters import Lines
+from codegen.passes.control.counters import Lines, upper_bound
 
 
 class OpenLoop:
@@ -19,6 +19,7 @@ class OpenLoop:
     def __init__(self, node: ir.While) -> None:
         self.arguments, self.capacity = Arguments(), node.capacity
         self.limit, self.entry, *operands = map(self.arguments.inside, node.operands)
+        self._most_trips = upper_bound(node.operand)
         own = [stand_in(x) for x in node.body.inputs[: 1 + node.carried]]
         self.trip, carried = own[0], own[1:]
         inputs = dict(zip(node.body.inputs, [*own, *operands[node.carried :]], strict=True))
@@ -43,11 +44,12 @@ class OpenLoop:
     def most_trips(self) -> int | None:
         if isinstance(self.entry, ir.Constant) and not self.entry.array:
             return 0
-        return max(int(self.limit.array), 0) if isinstance(self.limit, ir.Constant) else None
+        return self._most_trips
 
     @property
     def count(self) -> int | None:
-        return self.most_trips if self.most_trips == 0 or (_is_true(self.entry) and _is_true(self.go)) else None
+        is_sure = isinstance(self.limit, ir.Constant) and _is_true(self.entry) and _is_true(self.go)
+        return self.most_trips if is_sure or self.most_trips == 0 else None
 
     def lines(self) -> Lines:
         return Lines(ir.topological_order(self.roots), self.trip, self.most_trips)

@@ -3,13 +3,14 @@
 import numpy as np
 
 from codegen import ir
-from codegen.passes.control.blocks import simplify_results
+from codegen.ir.stacking import stacked
+from codegen.passes.control.blocks import simplify_results, stand_in
 from codegen.passes.control.counters import Lines
 from codegen.passes.control.open_loop import OpenLoop
-from codegen.passes.control.stacking import stacked
 from codegen.passes.simplify.matching import is_call
 
 MOST_ROUNDS = 8
+MOST_PIECES = 8
 MOST_TRIAL_VALUES = 2000
 """Of a carried constant's next value, which is simplified on the assumption that the constant stays."""
 
@@ -21,6 +22,7 @@ def settle(loop: OpenLoop) -> None:
         replacements = lines.decided or _unwritten_rows(loop, lines)
         if not replacements:
             replacements = {x: form for x in loop.next if (form := _closed_form(loop, x)) is not None}
+            replacements = replacements or _split_joins(loop)
             loop.resolve(replacements)
         if not replacements:
             break
@@ -48,6 +50,24 @@ def _closed_form(loop: OpenLoop, carried: ir.Value) -> ir.Value | None:
             if isinstance(trial, ir.Constant) and trial.array == initial.array:
                 return initial
     return None
+
+
+def _split_joins(loop: OpenLoop) -> dict[ir.Value, ir.Value]:
+    """A value that every trip takes apart and joins again, such as a complex one, is carried as its pieces."""
+    values = ir.topological_order(loop.roots)
+    read_whole = {*loop.roots, *(x for value in values if not isinstance(value, ir.Slice) for x in value.operands)}
+    joins = {}
+    for carried, later in list(loop.next.items()):
+        if isinstance(later, ir.Concat) and carried not in read_whole and len(later.operands) <= MOST_PIECES:
+            pieces, start = [stand_in(x) for x in later.operands], 0
+            for piece, next_piece in zip(pieces, later.operands, strict=True):
+                span = slice(start, start := start + piece.shape[later.axis])
+                loop.initial[piece], loop.next[piece] = (
+                    ir.slice_axis(loop.initial[carried], later.axis, span),
+                    next_piece,
+                )
+            joins[carried] = later.with_operands(pieces)
+    return dict[ir.Value, ir.Value](joins)
 
 
 def _unwritten_rows(loop: OpenLoop, lines: Lines) -> dict[ir.Value, ir.Value]:

@@ -51,7 +51,7 @@ def refusal(
             if x.node not in own and x.node not in repeated:
                 loaded[x.node] = max(loaded.get(x.node, 0), of_loading(x, frame))
             elif x.node in own and (isinstance(node, Product | Fold) or not x.direct):
-                saved += TRANSFER * x.node.size // frame.rows
+                saved += TRANSFER * min(x.node.size, x.layout.size) // frame.rows
     stored = sum(TRANSFER * x.size * (1 if roles.frame(x) else PARTIAL_SUMS) // roles[x].rows for x in outputs)
     spent = sum(loaded.values()) + stored + sum(of_computing(node, roles) for node in repeated)
     if saved < spent:
