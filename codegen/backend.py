@@ -1,16 +1,17 @@
 """What a session needs from a back end."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from codegen.ir import Program, Shape
-from codegen.kernels import Buffer, Kernel, Schedule, leaves, memory_of
 
-_NAMED_OCCUPANTS = 5
+if TYPE_CHECKING:
+    from codegen.kernels import Kernel, Schedule
 
 
 class Occupant(NamedTuple):
@@ -24,27 +25,6 @@ class OutOfMemory(Exception):
     """A plan or a variable does not fit on the device. Nothing has changed, and the back end is still usable."""
 
     largest: Sequence[Occupant] = ()
-
-
-@contextmanager
-def naming_largest(scheduled: Schedule) -> Iterator[None]:
-    """An `OutOfMemory` that leaves this block knows the schedule's largest arrays."""
-    try:
-        yield
-    except OutOfMemory as error:
-        error.largest = sorted(_occupants(scheduled), key=lambda x: -x.nbytes)[:_NAMED_OCCUPANTS]
-        raise
-
-
-def _occupants(scheduled: Schedule) -> list[Occupant]:
-    program = scheduled.program
-    given = zip(scheduled.feeds + scheduled.state, program.feeds + program.state, strict=True)
-    origins: dict[Buffer, list[object]] = {buffer: [value.origin] for buffer, value in given}
-    origins |= {buffer: [value.origin] for buffer, value in zip(scheduled.results, program.results, strict=True)}
-    for kernel in leaves(scheduled.kernels):
-        for buffer in map(memory_of, kernel.writes):
-            origins.setdefault(buffer, scheduled.origins.get(kernel, []))
-    return [Occupant(buffer.nbytes, found) for buffer, found in origins.items()]
 
 
 class Storage(Protocol):

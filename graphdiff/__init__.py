@@ -1,12 +1,12 @@
 """A graph-mode differentiation compiler with TensorFlow 1's interface: `import graphdiff as tf`."""
 
 from graphdiff import (
+    _export_methods,
+    _lazy,
     compat,
     config,
     debugging,
     errors,
-    export,
-    graph_util,
     image,
     initializers,
     linalg,
@@ -29,9 +29,6 @@ from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients
 from graphdiff.autodiff.jacobians import batch_jacobian, hessians, jacobian
 from graphdiff.autodiff.taylor import derivatives, laplacian
 from graphdiff.autodiff.vectorized import vectorized_map
-from graphdiff.compat import lazy as _lazy
-from graphdiff.export import methods as _methods
-from graphdiff.export.graphdef.reading import import_graph_def
 from graphdiff.gradient_check import check_gradients
 from graphdiff.graph import (
     Dimension,
@@ -298,5 +295,17 @@ __version__ = "0.1.0"
 newaxis = None
 
 _operators.install_operators()
-_methods.install_methods()
-__getattr__, __dir__ = _lazy.lazy_names(globals(), _lazy.TOP_LEVEL)
+_export_methods.install_methods()
+__getattr__, __dir__ = _lazy.lazy_names(
+    globals(),
+    {
+        "": "distributed export graph_util",
+        "export.graphdef.reading": "import_graph_def",
+        "compat": "app contrib flags gfile keras layers logging saved_model",
+        "compat.logging": "get_logger",
+        "compat.messages": "AttrValue Event GraphDef HistogramProto NodeDef Summary",
+        "compat.switches": """colocate_with disable_control_flow_v2 disable_eager_execution disable_resource_variables
+            disable_tensor_equality disable_v2_behavior enable_control_flow_v2
+            enable_resource_variables executing_eagerly""",
+    },
+)

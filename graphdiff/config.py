@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from graphdiff.compat import lazy as _lazy
+from graphdiff import _lazy
 from graphdiff.session import placement
 
 __all__ = ["PhysicalDevice", "list_physical_devices"]
-__getattr__, __dir__ = _lazy.lazy_names(globals(), _lazy.CONFIG)
+__getattr__, __dir__ = _lazy.lazy_names(globals(), {"compat.tuning": "experimental optimizer"})
 
 
 class PhysicalDevice(NamedTuple):

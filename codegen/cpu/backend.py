@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 
-from codegen.backend import Executable, Listing, Piece, Storage, naming_largest
+from codegen.backend import Executable, Listing, Piece, Storage
 from codegen.cpu.bands import Chain, Nest, chain_kernels, emit_chain
 from codegen.cpu.batches import together
 from codegen.cpu.control import emit_control
@@ -21,6 +21,7 @@ from codegen.cpu.rows import emit_region, tuning
 from codegen.cpu.task import Task
 from codegen.ir import Program, Shape
 from codegen.kernels import Branch, Contraction, Kernel, Loop, Map, Reduction, RowRegion, Scan, Scatter, Schedule
+from codegen.occupants import naming_largest
 from codegen.passes.pipeline import schedule
 
 _MOST_THREADS = 1024

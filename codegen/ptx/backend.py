@@ -10,10 +10,11 @@ from functools import cache, partial
 
 import numpy as np
 
-from codegen.backend import Listing, Piece, Storage, naming_largest
+from codegen.backend import Listing, Piece, Storage
 from codegen.ir import Program, Shape
 from codegen.ir.printer import format_program
 from codegen.kernels import Schedule
+from codegen.occupants import naming_largest
 from codegen.ptx.assembly import to_ptx
 from codegen.ptx.control import Course
 from codegen.ptx.device import Device, Kernel, Memory

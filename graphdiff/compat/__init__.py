@@ -3,11 +3,11 @@
 import sys
 from typing import Any
 
-from graphdiff.compat.lazy import lazy_names
+from graphdiff._lazy import lazy_names
 
 v1: Any = sys.modules["graphdiff"]
 
-__getattr__, __dir__ = lazy_names(globals(), {"alias": "install"})
+__getattr__, __dir__ = lazy_names(globals(), {"compat.alias": "install"})
 
 
 def as_bytes(bytes_or_text: str | bytes | bytearray, encoding: str = "utf-8") -> bytes:

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 import graphdiff
-from graphdiff.compat.lazy import no_attribute
+from graphdiff._lazy import no_attribute
 
 VERSIONS = {"tensorflow": "1.15.5", "tensorflow.compat.v1": "2.7.0"}
 """Programs test for version 1 before they use `tensorflow` as a graph library, and for 2 if they use `compat.v1`."""
@@ -47,6 +47,12 @@ def _names(source: Any) -> set[str]:
     return set(dir(source)) - _IMPLEMENTATION if source is graphdiff else set(dir(source))
 
 
+class _Horovod:
+    @property
+    def tensorflow(self) -> ModuleType:
+        return graphdiff.distributed
+
+
 class _Finder:
     """Imports `tensorflow.a.b` as the attribute `b` of `tensorflow.a`."""
 
@@ -71,7 +77,7 @@ class _Finder:
 
 
 def install() -> None:
-    """Make `tensorflow` and `tensorflow.compat.v1` resolve to graphdiff, in this process only."""
+    """Make `tensorflow`, `tensorflow.compat.v1` and `horovod.tensorflow` resolve to graphdiff, in this process only."""
     if isinstance(sys.modules.get("tensorflow"), Alias):
         return
     if sys.modules.get("tensorflow") is not None:
@@ -83,5 +89,6 @@ def install() -> None:
     for name, version in VERSIONS.items():
         module = sys.modules[name] = Alias(name, *sources)
         vars(module).update(__version__=version, VERSION=version)
+    sys.modules["horovod"] = Alias("horovod", _Horovod())
     sys.meta_path.insert(0, _Finder())
     __import__("tensorflow.compat")

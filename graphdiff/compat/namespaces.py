@@ -3,7 +3,7 @@
 from types import ModuleType
 from typing import Any
 
-from graphdiff.compat.lazy import no_attribute
+from graphdiff._lazy import no_attribute
 
 
 class Namespace(ModuleType):

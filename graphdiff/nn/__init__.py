@@ -1,6 +1,6 @@
 """The layers and activations of neural networks: `tf.nn`."""
 
-from graphdiff.compat import lazy as _lazy
+from graphdiff import _lazy
 from graphdiff.ops.activations import (
     elu,
     leaky_relu,
@@ -58,4 +58,10 @@ from graphdiff.ops.softmax import (
 )
 from graphdiff.ops.sorting import in_top_k, top_k
 
-__getattr__, __dir__ = _lazy.lazy_names(globals(), _lazy.NN)
+__getattr__, __dir__ = _lazy.lazy_names(
+    globals(),
+    {
+        "compat.rnn": "rnn_cell",
+        "compat.rnn.unrolling": "bidirectional_dynamic_rnn dynamic_rnn static_bidirectional_rnn static_rnn",
+    },
+)

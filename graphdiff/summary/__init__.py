@@ -1,4 +1,6 @@
 """Summaries, and the event files that TensorBoard reads: `tf.summary`."""
 
+from graphdiff import _lazy
 from graphdiff.summary.ops import histogram, image, merge, merge_all, scalar
-from graphdiff.summary.writer import FileWriter
+
+__getattr__, __dir__ = _lazy.lazy_names(globals(), {"summary.writer": "FileWriter"})

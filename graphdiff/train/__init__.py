@@ -1,6 +1,6 @@
 """Optimizers, schedules and checkpoints: `tf.train`."""
 
-from graphdiff.export.graphdef.writing import write_graph
+from graphdiff import _lazy
 from graphdiff.train.adam import AdamOptimizer
 from graphdiff.train.adaptive import AdadeltaOptimizer, AdagradOptimizer, RMSPropOptimizer
 from graphdiff.train.checkpoints.latest import (
@@ -31,3 +31,5 @@ from graphdiff.train.schedules import (
 )
 from graphdiff.train.schedules import piecewise_constant as piecewise_constant_decay
 from graphdiff.train.steps import create_global_step, get_global_step, get_or_create_global_step, global_step
+
+__getattr__, __dir__ = _lazy.lazy_names(globals(), {"export.graphdef.writing": "write_graph"})

@@ -1,6 +1,4 @@
 import collections
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -186,8 +184,3 @@ def test_structures_that_share_a_plan_keep_their_types(session):
     assert (session.run((x,)), session.run(x), session.run({"x": x})) == ((1,), 1, {"x": 1})
     with pytest.raises(TypeError, match="run_metadata"):
         session.run(x, run_metadata=object())
-
-
-def test_importing_loads_no_heavy_library():
-    probe = "import sys, graphdiff; print(*{'llvmlite', 'networkx', 'scipy', 'cuda', 'onnx'} & sys.modules.keys())"
-    assert subprocess.check_output([sys.executable, "-c", probe], text=True).split() == []

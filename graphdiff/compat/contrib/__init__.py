@@ -1,7 +1,7 @@
 """The parts of TensorFlow 1's `tf.contrib` that graphdiff has."""
 
-from graphdiff.compat.lazy import lazy_names
+from graphdiff._lazy import lazy_names
 
 __getattr__, __dir__ = lazy_names(
-    globals(), {"contrib": "framework layers legacy_seq2seq metrics opt rnn slim training"}
+    globals(), {"compat.contrib": "framework layers legacy_seq2seq metrics opt rnn slim training"}
 )

@@ -1,29 +1,18 @@
-"""Names that are imported on first use, which keeps `import graphdiff` quick."""
+"""Names that are imported on first use, which keeps `import graphdiff` quick.
+
+A module that registers one of TensorFlow's op types cannot be lazy, since ops and gradients are also found by name.
+"""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
-TOP_LEVEL = {
-    "": "app contrib flags gfile keras layers logging saved_model",
-    "logging": "get_logger",
-    "messages": "AttrValue Event GraphDef HistogramProto NodeDef Summary",
-    "switches": """colocate_with disable_control_flow_v2 disable_eager_execution disable_resource_variables
-        disable_tensor_equality disable_v2_behavior enable_control_flow_v2 enable_resource_variables
-        executing_eagerly""",
-}
-NN = {
-    "rnn": "rnn_cell",
-    "rnn.unrolling": "bidirectional_dynamic_rnn dynamic_rnn static_bidirectional_rnn static_rnn",
-}
-CONFIG = {"tuning": "experimental optimizer"}
-
 
 def lazy_names(
     namespace: dict[str, Any], table: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A module's `__getattr__` and `__dir__`. `table` maps a module of `graphdiff.compat` to its names."""
-    homes = {name: f"graphdiff.compat.{home}".rstrip(".") for home, names in table.items() for name in names.split()}
+    """A module's `__getattr__` and `__dir__`. `table` maps a module of `graphdiff` to its names or submodules."""
+    homes = {name: f"graphdiff.{home}".rstrip(".") for home, names in table.items() for name in names.split()}
 
     def find(name: str) -> Any:
         if name not in homes:
