@@ -95,9 +95,7 @@ class GpuBackend:
         executable(*feeds)
 
         def piece(course: Course) -> Callable[[], object]:
-            start = executable.record(course)
-            # A replay does not keep its memory alive.
-            return partial(lambda owner: start() or self.device.synchronize(), executable)
+            return partial(executable.finish, executable.record(course))
 
         return plan.schedule, [Piece((kernel,), piece(course)) for kernel, course in courses.items()]
 

@@ -111,7 +111,7 @@ def record_course(
     def record(part: range | Choice | Repetition) -> Callable[[], None]:
         if isinstance(part, range):
             return device.record(levels[part.start : part.stop]).start
-        flag, arms = flag_of(part.flag), [record_course(arm, levels, flag_of, device) for arm in part[1:]]  # type: ignore[arg-type]
+        flag, arms = flag_of(part.flag), [record_course(arm, levels, flag_of, device) for arm in part[1:]]
 
         def choose() -> None:
             device.synchronize()

@@ -1,7 +1,7 @@
 """A plan with its memory and its recorded launches, ready to run."""
 
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -101,13 +101,17 @@ class GpuExecutable:
         self._start, self._wait = self.record(plan.course), device.synchronize
         self._memory = [*areas.values(), *state]
 
+    def finish(self, start: Callable[[], None]) -> None:
+        """Run a recorded course to its end. Even after Ctrl-C, no kernel is left running in the shared arena."""
+        try:
+            start()
+        finally:
+            self._wait()
+
     def __call__(self, *feeds: np.ndarray) -> list[np.ndarray]:
         for send, feed in zip(self._senders, feeds, strict=True):
             send(feed)
-        try:
-            self._start()
-        finally:
-            self._wait()
+        self.finish(self._start)
         if self._verdicts is not None and not self._verdicts.all():
             raise CheckFailed(*self._failures[self._verdicts.argmin()])
         return [receive() for receive in self._receivers]

@@ -9,7 +9,9 @@ from typing import Any
 
 from codegen import ir
 from graphdiff.export.pure import PureFunction
+from graphdiff.export.refusals import refuse_ops
 from graphdiff.graph import format_dims, is_known
+from graphdiff.graph.definition import OUT_OF_ROOM
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.session import Session
 
@@ -72,7 +74,7 @@ def to_c(
         raise ValueError(f"the path must end in a C identifier, which names the function, and not in {path.name!r}")
     if cpu is not None and cpu not in PROCESSORS:
         raise ValueError(f"cpu must be None or one of {', '.join(PROCESSORS)}, not {cpu!r}")
-    function = PureFunction(session, inputs, outputs, batch_size, "C")
+    function = PureFunction(session, inputs, outputs, batch_size, "C", has_blocks=True)
     for x, shape in zip(function.inputs.values(), function.shapes, strict=True):
         if not is_known(shape):
             hint = "pass batch_size, or use set_shape"
@@ -83,6 +85,8 @@ def to_c(
         raise ValueError(error.message) from None
     host = current_host() if cpu is None else named_host(cpu)
     compiled = compile_object(program, f"{path.name}_run", host)
+    unbounded = (check.origin for check in compiled.checks if check.message == OUT_OF_ROOM)
+    refuse_ops(function.headline, dict.fromkeys(unbounded, "the memory that it needs depends on the inputs' values"))
 
     statuses = {0: "if all is well", OUT_OF_MEMORY: "if there is no memory"}
     statuses |= {n: f"if {check.origin} fails: {check.message}" for n, check in enumerate(compiled.checks, 1)}

@@ -8,16 +8,27 @@ from graphdiff.export.refusals import refuse_ops
 from graphdiff.graph import Graph, IndexedSlices, Operation, Tensor, convert_to_tensor, dtypes, format_dims
 from graphdiff.graph.definition import static_positions
 from graphdiff.session import Session
-from graphdiff.session.lowering import lower_stage
+from graphdiff.session.lowering import NotNative, lower_stage
 from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of
 from graphdiff.session.partition import Stage, is_leaf, runs_on_host
 from graphdiff.session.pruning import PrunedGraph, prune
 
 
 class PureFunction:
-    """`inputs` and `outputs` are tensors or their names: one, a list, or a dict whose keys rename them."""
+    """`inputs` and `outputs` are tensors or their names: one, a list, or a dict whose keys rename them.
 
-    def __init__(self, session: Session, inputs: Any, outputs: Any, batch_size: int | None, format_name: str) -> None:
+    `has_blocks` says whether the format can carry conditionals and loops.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        inputs: Any,
+        outputs: Any,
+        batch_size: int | None,
+        format_name: str,
+        has_blocks: bool = False,
+    ) -> None:
         if not isinstance(session, Session):
             raise TypeError(f"session must be a tf.Session, not {session!r}")
         self.inputs = _named(session.graph, inputs, {})
@@ -33,7 +44,9 @@ class PureFunction:
         pruned = self._prune(settled)
         nodes = [node for node in pruned.nodes if _computes(node.op)]
         strings = [x for x in (*self.inputs.values(), *self.outputs.values()) if x.dtype is dtypes.string]
-        refuse_ops(self.headline, {x.op: "it handles strings" for x in strings} | _obstacles(nodes, set(feeds)))
+        refuse_ops(
+            self.headline, {x.op: "it handles strings" for x in strings} | _obstacles(nodes, set(feeds), has_blocks)
+        )
         used = dict.fromkeys([*(source for node in nodes for source in node.inputs), *pruned.fetches])
         fixed = [x for x in used if is_variable(x) or tensor_of(x) in settled]
         self._stage = Stage(nodes, feeds, fixed, pruned.fetches)
@@ -44,7 +57,12 @@ class PureFunction:
 
     def lower(self, shapes: Sequence[ir.Shape]) -> ir.Program:
         """A program with no state. Raises `InvalidArgumentError` if some op does not accept these shapes."""
-        return lower_stage(self._stage, shapes, self._weights).program
+        try:
+            return lower_stage(self._stage, shapes, self._weights).program
+        except NotNative as obstacle:
+            culprit = next(node.op for node in self._stage.nodes if node in obstacle.nodes)
+            refuse_ops(self.headline, {culprit: "the shapes in it vary, or do not fit"})
+            raise
 
 
 def _computes(op: Operation) -> bool:
@@ -62,12 +80,16 @@ def _settled_on_host(nodes: Sequence[Node]) -> set[Tensor]:
     return {x for x in settled if runs_on_host(x.op) and x.dtype is not dtypes.string}
 
 
-def _obstacles(nodes: Sequence[Node], from_inputs: set[Source]) -> dict[Operation, str]:
+def _obstacles(nodes: Sequence[Node], from_inputs: set[Source], has_blocks: bool) -> dict[Operation, str]:
     reasons = {}
     for node in nodes:
         op, definition = node.op, node.op.definition
-        if node.bodies or any(x.dtype.depth for x in node.outputs):
+        if not has_blocks and (node.bodies or any(x.dtype.depth for x in node.outputs)):
             reasons[op] = "conditionals, loops and TensorArrays are not exported"
+        elif node.bodies:
+            for body in node.bodies:
+                inner = [x for x in body.nodes if _computes(x.op)]
+                reasons |= _obstacles(inner, {*from_inputs, *body.parameters}, has_blocks)
         elif definition.updates:
             reasons[op] = "it changes a variable"
         elif definition.is_random:

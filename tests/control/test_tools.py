@@ -34,9 +34,8 @@ def test_tensorboard_gets_the_bodies(model, graph, tmp_path):
 def test_exports_refuse_them_by_name(model, graph, session, tmp_path):
     with pytest.raises(ValueError, match="While: conditionals and loops are not exported. 'while/While' at test_tools"):
         graph.as_graph_def()
-    for export in tf.export.to_onnx, tf.export.to_c:
-        with pytest.raises(ValueError, match="While: conditionals, loops and TensorArrays are not exported"):
-            export(session, *model, tmp_path / "model")
+    with pytest.raises(ValueError, match="While: conditionals, loops and TensorArrays are not exported"):
+        tf.export.to_onnx(session, *model, tmp_path / "model")
 
 
 def test_explain_and_profile_follow_a_run(model, session):

@@ -81,6 +81,41 @@ def test_a_failed_check_is_a_status_that_the_header_explains(session, tmp_path):
     assert "1 if GatherV2 'pick' fails" in (tmp_path / "table.h").read_text()
 
 
+def test_loops_and_branches(session, tmp_path):
+    rng = np.random.default_rng(0)
+    xs, weights = tf.placeholder(tf.float64, [7, 3, 40]), tf.Variable(rng.normal(size=(40, 40)) / 6)
+    states = tf.scan(lambda h, x: tf.tanh(h @ weights + x), xs)
+
+    def shrink(x):
+        return tf.cond(x[0, 0] > 0, lambda: tf.nn.softmax(x) * x, lambda: x / 2)
+
+    outputs = [states, *tf.gradients(states, weights), tf.while_loop(lambda x: tf.norm(x) > 0.1, shrink, [xs[0]])]
+    session.run(weights.initializer)
+    to_c(session, xs, outputs, tmp_path / "loops")
+    values = rng.normal(size=(7, 3, 40))
+    expected = session.run(outputs, {xs: values})
+    results = [np.zeros_like(y) for y in expected]
+    assert load(tmp_path / "loops")(values, *results) == 0
+    assert_same(results, expected)
+
+
+@pytest.mark.parametrize(
+    ("step", "order", "reason"),
+    [
+        (lambda x: x + tf.random_uniform([2]), 0, "RandomUniform: it is random"),
+        (lambda x: tf.py_func(np.exp, [x], tf.float32), 0, "PyFunc: it runs in Python"),
+        (lambda x: tf.concat([x, x], 0), 0, "While: the shapes in it vary"),
+        (tf.exp, 1, "While: the memory that it needs depends on the inputs' values"),
+    ],
+)
+def test_a_loop_that_c_cannot_carry_is_refused(session, tmp_path, step, order, reason):
+    x = tf.placeholder(tf.float32, [2])
+    y = tf.while_loop(lambda x: tf.reduce_sum(x) < 9, step, [x], [tf.TensorShape(None)])
+    with pytest.raises(ValueError, match=reason):
+        to_c(session, x, tf.gradients(y, x) if order else y, tmp_path / "loop")
+    assert not list(tmp_path.iterdir())
+
+
 def test_code_for_another_processor(session, tmp_path):
     x = tf.placeholder(tf.float32, [4])
     for cpu, machine in ("x86-64", 62), ("neon", 183):

@@ -15,7 +15,7 @@ def with_packed_weights(
     loop: Loop, host: Host, typical: Callable[[Contraction], Contraction] = lambda kernel: kernel
 ) -> tuple[list[Map], Loop]:
     """The maps that pack, and the loop that follows them."""
-    written, packings = set(loop.writes), []
+    written, packings = set(loop.writes), list[Map]()
 
     def is_invariant(buffer: Buffer) -> bool:
         return buffer not in written and not isinstance(buffer, Window)

@@ -40,7 +40,7 @@ class _Points(NamedTuple):
 
 class _OneRow(NamedTuple):
     combiner: Combiner | None
-    index: _Place
+    row: _Place
     updates: _Place
 
 
@@ -134,7 +134,7 @@ class _Writer:
                 return self._function.constant(0, place.dtype)
             if place.cell is not None:
                 return self.cells[place.cell]
-            element = sum(displacement, base + offset)
+            element: Any = sum(displacement, base + offset)
             return element if place.counting else element.load()
 
         return load
@@ -156,7 +156,7 @@ class _Writer:
 
     def _row(self, step: _OneRow) -> None:
         function, dtype, width = self._function, step.updates.dtype, len(step.updates.offsets)
-        row, updates = self._loader(step.index)(0, ()), self._loader(step.updates)
+        row, updates = self._loader(step.row)(0, ()), self._loader(step.updates)
         target, rows = self._arguments.pointer(dtype), self._arguments.integer()
         with function.if_((row >= 0) & (row < rows)):
             for column in range(width):

@@ -82,7 +82,7 @@ class _Batcher:
     def _try_sinking(self, sums: dict[ir.Value, list[ir.Value]], scatters: dict[ir.Value, ir.Scatter]) -> bool:
         loop = self.loop
         staying = [loop.go, *(later for x, later in loop.next.items() if x not in sums and x not in scatters)]
-        recurrent, heavy = set(ir.topological_order(staying)), set()
+        recurrent, heavy = set(ir.topological_order(staying)), set[ir.Value]()
         self.outside = set(self.free)
         for value in self.order:
             if value in self.varying and value not in self.free and can_stack(value, self.varying):

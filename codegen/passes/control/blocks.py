@@ -47,7 +47,7 @@ def simplify_results(results: Sequence[ir.Value]) -> list[ir.Value]:
 def scatter_into_sum(total: ir.Elementwise) -> ir.Value | None:
     """`x + scatter(zeros)` is `scatter(x)`, which costs only its rows. Updates of one row join `x` one by one."""
     for base, term in total.operands, total.operands[::-1]:
-        scatters, term = [], unreshaped(term)
+        scatters, term = list[ir.Scatter](), unreshaped(term)
         while isinstance(term, ir.Scatter) and term.combiner == "add" and len(scatters) < _LONGEST_CHAIN:
             scatters.append(term)
             term = unreshaped(term.operand)

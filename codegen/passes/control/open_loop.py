@@ -22,7 +22,7 @@ class OpenLoop:
         self._most_trips = upper_bound(node.operand)
         own = [stand_in(x) for x in node.body.inputs[: 1 + node.carried]]
         self.trip, carried = own[0], own[1:]
-        inputs = dict(zip(node.body.inputs, [*own, *operands[node.carried :]], strict=True))
+        inputs = dict[ir.Value, ir.Value](zip(node.body.inputs, [*own, *operands[node.carried :]], strict=True))
         self.go, *results = ir.substitute(node.body.results, inputs)
         self.initial: dict[ir.Value, ir.Value] = dict(zip(carried, operands, strict=False))
         self.next: dict[ir.Value, ir.Value] = dict(zip(carried, results, strict=False))

@@ -56,7 +56,7 @@ def _split_joins(loop: OpenLoop) -> dict[ir.Value, ir.Value]:
     """A value that every trip takes apart and joins again, such as a complex one, is carried as its pieces."""
     values = ir.topological_order(loop.roots)
     read_whole = {*loop.roots, *(x for value in values if not isinstance(value, ir.Slice) for x in value.operands)}
-    joins = {}
+    joins: dict[ir.Value, ir.Value] = {}
     for carried, later in list(loop.next.items()):
         if isinstance(later, ir.Concat) and carried not in read_whole and len(later.operands) <= MOST_PIECES:
             pieces, start = [stand_in(x) for x in later.operands], 0
@@ -67,12 +67,12 @@ def _split_joins(loop: OpenLoop) -> dict[ir.Value, ir.Value]:
                     next_piece,
                 )
             joins[carried] = later.with_operands(pieces)
-    return dict[ir.Value, ir.Value](joins)
+    return joins
 
 
 def _unwritten_rows(loop: OpenLoop, lines: Lines) -> dict[ir.Value, ir.Value]:
     """A row of a carried table that is read in the one trip that writes it still has its initial value."""
-    found = {}
+    found: dict[ir.Value, ir.Value] = {}
     for value in ir.topological_order(loop.roots):
         if isinstance(value, ir.Gather) and isinstance(write := loop.next.get(value.operand), ir.Scatter):
             table, index = value.operands
