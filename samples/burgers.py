@@ -64,29 +64,44 @@ def exact_solution(x: np.ndarray, t: np.ndarray) -> np.ndarray:
     return -(np.sin(angle) * heat).sum(-1) / heat.sum(-1)
 
 
-def solve(x_grid: np.ndarray, t_grid: np.ndarray, points: int, evaluations: int, seed: int) -> np.ndarray:
-    """Train a network with L-BFGS, and return its values on the grid."""
-    with tf.Graph().as_default(), tf.Session() as session:
-        tf.set_random_seed(seed)
-        network = Network()
-        x, t, edge_x, edge_t, edge_u = (tf.placeholder(tf.float32, [None, 1]) for _ in range(5))
-        u = network(edge_x, edge_t)
-        loss = tf.reduce_mean(tf.square(residual(network, x, t))) + tf.reduce_mean(tf.square(u - edge_u))
-        options = {"maxfun": evaluations, "maxiter": evaluations, "maxcor": 50, "maxls": 50, "ftol": 0, "gtol": 0}
-        optimizer = tf.contrib.opt.ScipyOptimizerInterface(loss, method="L-BFGS-B", options=options)
+def collocation_points(count: int, seed: int) -> np.ndarray:
+    """Rows of x and t, spread evenly over the domain."""
+    return qmc.LatinHypercube(2, seed=seed).random(count) * [2, 1] - [1, 0]
 
-        inside = qmc.LatinHypercube(2, seed=seed).random(points)
-        feeds = {x: 2 * inside[:, :1] - 1, t: inside[:, 1:]}
-        feeds.update(zip([edge_x, edge_t, edge_u], known_values(), strict=True))
-        session.run(tf.global_variables_initializer())
-        with tqdm(total=evaluations, desc="L-BFGS", unit=" evaluations") as bar:
 
-            def report(value: float) -> None:
-                bar.set_postfix_str(f"loss {value:.2e}", refresh=False)
-                bar.update(bar.n < evaluations)  # SciPy finishes its last line search.
+def build_loss(network: Network, points: np.ndarray) -> tuple[tf.Tensor, dict[tf.Tensor, np.ndarray]]:
+    """The error in the equation at `points` plus the error on the edges, and the feeds that it needs."""
+    x, t, edge_x, edge_t, edge_u = inputs = [tf.placeholder(tf.float32, [None, 1]) for _ in range(5)]
+    misfit = network(edge_x, edge_t) - edge_u
+    loss = tf.reduce_mean(tf.square(residual(network, x, t))) + tf.reduce_mean(tf.square(misfit))
+    columns = [points[:, :1], points[:, 1:], *known_values()]
+    return loss, {key: column.astype(np.float32) for key, column in zip(inputs, columns, strict=True)}
 
-            optimizer.minimize(session, feeds, fetches=[loss], loss_callback=report)
-        return session.run(u, {edge_x: x_grid.reshape(-1, 1), edge_t: t_grid.reshape(-1, 1)}).reshape(x_grid.shape)
+
+def train(session: tf.Session, network: Network, points: np.ndarray, evaluations: int) -> None:
+    """With L-BFGS."""
+    loss, feeds = build_loss(network, points)
+    options = {"maxfun": evaluations, "maxiter": evaluations, "maxcor": 50, "maxls": 50, "ftol": 0, "gtol": 0}
+    optimizer = tf.contrib.opt.ScipyOptimizerInterface(loss, method="L-BFGS-B", options=options)
+    session.run(tf.global_variables_initializer())
+    with tqdm(total=evaluations, desc="L-BFGS", unit=" evaluations") as bar:
+
+        def report(value: float) -> None:
+            bar.set_postfix_str(f"loss {value:.2e}", refresh=False)
+            bar.update(bar.n < evaluations)  # SciPy finishes its last line search.
+
+        optimizer.minimize(session, feeds, fetches=[loss], loss_callback=report)
+
+
+def compare(session: tf.Session, network: Network, path: Path) -> None:
+    """Print the network's error against the exact solution, and plot both."""
+    x, t = np.meshgrid(np.linspace(-1, 1, 256), np.linspace(0, 1, 101))
+    columns = [tf.constant(grid.reshape(-1, 1), tf.float32) for grid in (x, t)]
+    learned, exact = session.run(network(*columns)).reshape(x.shape), exact_solution(x, t)
+    print(f"Relative L2 error: {np.linalg.norm(learned - exact) / np.linalg.norm(exact):.2e}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    plot(x, t, learned, exact, path)
+    print(f"Saved {path}")
 
 
 def plot(x: np.ndarray, t: np.ndarray, learned: np.ndarray, exact: np.ndarray, path: Path) -> None:
@@ -113,15 +128,13 @@ def main() -> None:
     parser.add_argument("--plot", type=Path, default=Path("burgers.png"), help="where to save it (%(default)s)")
     args = parser.parse_args()
 
-    x, t = np.meshgrid(np.linspace(-1, 1, 256), np.linspace(0, 1, 101))
-    start = time.perf_counter()
-    learned = solve(x, t, args.points, args.evaluations, args.seed)
-    print(f"Trained in {time.perf_counter() - start:.1f} s")
-    exact = exact_solution(x, t)
-    print(f"Relative L2 error: {np.linalg.norm(learned - exact) / np.linalg.norm(exact):.2e}")
-    args.plot.parent.mkdir(parents=True, exist_ok=True)
-    plot(x, t, learned, exact, args.plot)
-    print(f"Saved {args.plot}")
+    with tf.Graph().as_default(), tf.Session() as session:
+        start = time.perf_counter()
+        tf.set_random_seed(args.seed)
+        network = Network()
+        train(session, network, collocation_points(args.points, args.seed), args.evaluations)
+        print(f"Trained in {time.perf_counter() - start:.1f} s")
+        compare(session, network, args.plot)
 
 
 if __name__ == "__main__":

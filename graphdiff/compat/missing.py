@@ -23,7 +23,7 @@ _ADVICE = {
         "Tensors are dense: tf.gather and tf.unsorted_segment_sum make a sparse product, and tf.scatter_nd a matrix."
     ),
     r"distribute|contrib\.distribute|train\.(Server|ClusterSpec|replica_device_setter)": (
-        "A session runs in one process: see tf.device."
+        "Train on many processes with graphdiff.distributed, which has Horovod's interface."
     ),
     r"(contrib\.)?distributions": "Draw samples with tf.random, and write densities with tf.math.",
     r"train\.(import|export)_meta_graph": "Build the model again and restore its variables, or use tf.saved_model.",
@@ -36,6 +36,8 @@ _SEARCHED = "nn math linalg random train losses initializers image signal summar
 
 def describe_missing(dotted: str) -> str:
     """A message for a name such as `tensorflow.nn.gelu`."""
+    if dotted.startswith("horovod."):
+        return f"graphdiff has no {dotted}. Of horovod.tensorflow it has {', '.join(tf.distributed.__all__)}."
     path = re.sub(r"^(tensorflow|graphdiff)(\.compat\.v1)*\.", "", dotted)
     return f"graphdiff has no tf.{path}. {_advice(path)}"
 

@@ -88,6 +88,8 @@ class Op:
     """`lower` calls `random_bits`, and the op has the attrs `seed` and `seed2`."""
     stateful: ClassVar[bool] = False
     """The outputs are not a function of the inputs, so they are never known before the run."""
+    keeps_order: ClassVar[bool] = False
+    """For a host op: all such ops of a run happen in order of creation, whatever else the run holds."""
     widens_float16: ClassVar[bool] = True
     """float16 inputs arrive as float32, and outputs are rounded back."""
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from graphdiff.graph import HostOp, Operation, Tensor
 from graphdiff.graph.definition import static_positions
-from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of
+from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of, with_inner_nodes
 from graphdiff.session.pruning import PrunedGraph
 
 _START = -1
@@ -30,6 +30,10 @@ class Stage:
     writes: dict[Tensor, Tensor] = field(default_factory=dict)
     capacities: dict[Operation, int] = field(default_factory=dict)
     """The room that a loop's tapes or a write to a list have needed so far, where that depends on data."""
+
+    def capacity(self, op: Operation) -> int:
+        """The first guess is small inside a block, because the capacities of nested loops multiply."""
+        return self.capacities.get(op, 16 if op.block is None else 4)
 
     @property
     def reads(self) -> list[Tensor]:
@@ -58,6 +62,12 @@ def runs_on_host(op: Operation) -> bool:
 
 def uses_lists(node: Node) -> bool:
     return any(tensor_of(source).dtype.depth for source in (*node.inputs, *node.outputs))
+
+
+def _keeps_order(node: Node) -> bool:
+    if node.bodies:
+        return any(inner.op.definition.keeps_order for inner in with_inner_nodes([node]))
+    return node.op.definition.keeps_order
 
 
 def partition(graph: PrunedGraph, feeds: Iterable[Tensor], hosted: Collection[Node] = ()) -> list[Stage | Node]:
@@ -99,16 +109,20 @@ class _Levels:
         self.levels: dict[Operation, int] = {}
         self._foreseen = set(foreseen)
         self._static: dict[Node, list[Source]] = {}
-        highest = _START
+        highest = ordered = _START
         for node in nodes:
             earlier = [*map(self._level_of, node.inputs), *(self.levels.get(op, _START) for op in node.follows)]
             level = max(earlier, default=_START)
+            keeps_order = _keeps_order(node)
+            if keeps_order:
+                level = max(level, ordered)
             if node in hosted:
                 # It comes after any check that may guard it.
                 level = max(level, highest) | 1
             elif node.op.type not in LEAVES:
                 level = self._earliest(node, level)
             self.levels[node.op], highest = level, max(level, highest)
+            ordered = level if keeps_order else ordered
 
     def _level_of(self, source: Source) -> int:
         return _START if isinstance(source, Fed) else self.levels.get(source.op, _START)

@@ -65,6 +65,9 @@ def _why_no_gpu() -> str:
 
 
 class Placer:
+    own_gpu: int | None = None
+    """Where processes share a machine: which GPU this one takes, counting round, unless its config chooses."""
+
     def __init__(self, config: ConfigProto) -> None:
         self._config = config
         self.cpu = Place("CPU", 0, partial(open_cpu, config))
@@ -81,6 +84,8 @@ class Placer:
                 message = f"visible_device_list is {chosen!r}, but the GPUs are numbered 0 to {len(devices) - 1}"
                 raise InvalidArgumentError(None, None, message)
             devices = [devices[int(number)] for number in numbers]
+        elif self.own_gpu is not None and devices:
+            devices = [devices[self.own_gpu % len(devices)]]
         return [Place("GPU", n, partial(open_gpu, self._config, device)) for n, device in enumerate(devices[:limit])]
 
     def release(self) -> None:
