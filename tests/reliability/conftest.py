@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -14,13 +15,7 @@ def run_script(request, tmp_path):
 
     def run(script, timeout=120):
         (path := tmp_path / "script.py").write_text(_PRELUDE + script)
-        command = [
-            sys.executable,
-            "-W",
-            "ignore",
-            "-c",
-            f"import runpy; runpy.run_path({str(path)!r}, None, '__main__')",
-        ]
-        return subprocess.check_output(command, cwd=request.config.rootpath, text=True, timeout=timeout).split()
+        environment = os.environ | {"PYTHONPATH": str(request.config.rootpath), "PYTHONWARNINGS": "ignore"}
+        return subprocess.check_output([sys.executable, path], env=environment, text=True, timeout=timeout).split()
 
     return run

@@ -189,9 +189,8 @@ def scatter(w):
         w.let(f"tf.unsorted_segment_{name}({x}, {w.indices(x.shape[:1], count, -1)}, {count})")
     else:
         count = 1 if how == "update" else count
-        w.let(
-            f"tf.tensor_scatter_nd_{how}({x}, {w.indices((count, 1), x.shape[0])}, {w.partner(x, (count, *x.shape[1:]))})"
-        )
+        rows = w.partner(x, (count, *x.shape[1:]))
+        w.let(f"tf.tensor_scatter_nd_{how}({x}, {w.indices((count, 1), x.shape[0])}, {rows})")
 
 
 def window(w):
