@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphdiff.autodiff.gradients import as_list, backpropagate, gradients, input_gradients, source_of
-from graphdiff.autodiff.paths import can_have_gradient
+from graphdiff.autodiff.paths import can_have_gradient, read_places
 from graphdiff.graph import (
     GRADIENTS,
     Operation,
@@ -102,8 +102,7 @@ def _require_transposable(seeds: list[Tensor]) -> None:
     while pending:
         x = pending.pop()
         for op in x.consumers():
-            ignored = getattr(op.definition, "shape_inputs", ())
-            if op.definition.reads_only_shapes or all(place in ignored for place, y in enumerate(op.inputs) if y is x):
+            if not any(op.inputs[place] is x for place in read_places(op)):
                 continue
             results = set(filter(can_have_gradient, op.outputs))
             if results and GRADIENTS.get(op.gradient_type) is None and op.forward_op is not None:

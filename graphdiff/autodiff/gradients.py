@@ -37,6 +37,8 @@ Gradient = Tensor | IndexedSlices
 
 _TAKE_SLICES = frozenset({"Identity", "IdentityN", "ReadVariableOp", "AddN", "Cast"})
 """The gradient functions that pass an `IndexedSlices` on. All others are given dense tensors."""
+_FIRST_TAYLOR_ORDER = 4
+"""Below this, nested sweeps cost no more than Taylor mode once the compiler has merged them."""
 
 
 class UnconnectedGradients(enum.Enum):
@@ -64,6 +66,8 @@ class GradientCall:
     results: list[Gradient | None]
     differentiated: list[Operation]
     order: int
+    is_plain: bool
+    """It had no `grad_ys` and no `stop_gradients`."""
 
 
 def gradient_calls(graph: Graph) -> list[GradientCall]:
@@ -106,12 +110,14 @@ def gradients(
             sources = [x if x.op.block in homes else _stand_in(x, graph._scopes.block) for x in sources]
         sweep = _Sweep(graph, [graph.as_graph_element(y) for y in targets], sources, stops)
         with graph.differentiating(None, sweep.order):
+            is_plain = not stops and all(weight is None for weight in weights)
             seeds = [sweep.seed(y, weight) for y, weight in zip(targets, weights, strict=True)]
-            differentiated = sweep.run()
+            differentiated = [] if is_plain and sweep.run_in_taylor_mode(targets, sources) else sweep.run()
             results = [sweep.total(x) for x in sources]
             if zero_if_unconnected:
                 results = [zeros_like(x) if grad is None else grad for x, grad in zip(xs, results, strict=True)]
-    graph.add_to_collection(GradientCall, GradientCall(targets, sources, seeds, results, differentiated, sweep.order))
+    call = GradientCall(targets, sources, seeds, results, differentiated, sweep.order, is_plain)
+    graph.add_to_collection(GradientCall, call)
     return list(results)
 
 
@@ -195,6 +201,18 @@ class _Sweep:
                     with self.graph.differentiating(op, self.order), self.graph.name_scope(f"{op.name}_grad"):
                         self._differentiate(op)
         return differentiated
+
+    def run_in_taylor_mode(self, ys: list[Tensor], xs: list[Tensor]) -> bool:
+        """Do the work of `run` more cheaply, if that is possible."""
+        scopes = self.graph._scopes
+        is_scoped = scopes.block or scopes.controls or scopes.gradient_types
+        if self.order < _FIRST_TAYLOR_ORDER or is_scoped or len(ys) != 1 or len(xs) != 1 or not self.arrived:
+            return False
+        from graphdiff.autodiff.switch import in_taylor_mode  # It imports this module.
+
+        if (gradient := in_taylor_mode(ys[0], xs[0], _FIRST_TAYLOR_ORDER)) is not None:
+            self.arrived[xs[0]] = [gradient]
+        return gradient is not None
 
     def _differentiate(self, op: Operation) -> None:
         for x, grad in zip(op.inputs, input_gradients(op, [self._incoming(op, y) for y in op.outputs]), strict=True):

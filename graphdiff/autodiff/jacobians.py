@@ -4,17 +4,23 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from graphdiff.autodiff.forward import differentiable, jvp
 from graphdiff.autodiff.gradients import as_list, gradients, source_of
 from graphdiff.autodiff.paths import ancestors, between, has_users_gradient
-from graphdiff.autodiff.vectorized import Batch
-from graphdiff.graph import Dims, Tensor, convert_to_tensor, format_dims, merge_dims, name_scope
+from graphdiff.autodiff.vectorized import Batch, batch_sum
+from graphdiff.graph import Tensor, constant, convert_to_tensor, format_dims, is_known, name_scope
+from graphdiff.ops.arithmetic import add_n
 from graphdiff.ops.fills import arange
 from graphdiff.ops.indicators import one_hot
-from graphdiff.ops.joining import concat
+from graphdiff.ops.joining import concat, stack
 from graphdiff.ops.reductions import reduce_prod
 from graphdiff.ops.shapes import reshape, shape_of
 from graphdiff.ops.transposing import transpose
+
+_MOST_UNROLLED = 32
+"""Up to this many axes of a row get ops of their own. That keeps a network in one row region, at twice the speed."""
 
 
 def jacobian(y: Any, x: Any, name: str | None = "jacobian") -> Tensor:
@@ -65,20 +71,26 @@ def require_same_rows(y: Tensor, x: Tensor) -> None:
         raise ValueError(f"'{y.name}' and '{x.name}' must have the same rows, but their shapes are {shapes}")
 
 
-def row_dims(x: Tensor, batch_rank: int) -> Dims:
+def _row_dims(x: Tensor, batch_rank: int) -> Any:
     return None if x.spec.shape is None else x.spec.shape[batch_rank:]
 
 
-def along_each_axis(sweep: Callable[[Tensor], Sequence[Tensor | None]], model: Tensor, batch_rank: int) -> list[Any]:
-    """The stacked results of `sweep` for each unit vector in the shape of `model`, less its batch axes."""
-    dims, known = shape_of(model)[batch_rank:], row_dims(model, batch_rank)
+def along_each_axis(
+    sweep: Callable[[Tensor], Sequence[Tensor]], model: Tensor, batch_rank: int, summed: bool = False
+) -> list[Tensor]:
+    """Each result of `sweep`, stacked or summed over the unit vectors in the shape of `model`, less its batch axes."""
+    known = _row_dims(model, batch_rank)
+    if batch_rank and is_known(known) and 0 < (size := math.prod(known)) <= _MOST_UNROLLED:
+        sweeps = [sweep(constant(unit, model.dtype)) for unit in np.eye(size).reshape(size, *known)]
+        return [add_n(results) if summed else stack(results) for results in zip(*sweeps, strict=True)]
+    dims = shape_of(model)[batch_rank:]
     count = reduce_prod(dims)
     units = reshape(one_hot(arange(count), count, dtype=model.dtype), concat([[count], dims], 0))
-    units.spec.shape = merge_dims(units.spec.shape, None if known is None else (None, *known))
+    units.set_shape(None if known is None else (None, *known))
     batch = Batch(units)
     with batch.for_one_example():
         results = sweep(batch.row(units))
-    return batch.finish(results)
+    return [batch_sum(x) if summed else x for x in batch.finish(results)]
 
 
 def _jacobian(y: Tensor, x: Any, batch_rank: int) -> Tensor:
@@ -89,12 +101,16 @@ def _jacobian(y: Tensor, x: Any, batch_rank: int) -> Tensor:
         (columns,) = along_each_axis(lambda unit: jvp([y], [x], [unit]), value, batch_rank)
         matrices = transpose(reshape(columns, [inputs, rows, outputs]), [1, 2, 0])
     else:
-        (slopes,) = along_each_axis(lambda unit: gradients(y, x, unit, unconnected_gradients="zero"), y, batch_rank)
+        (slopes,) = along_each_axis(lambda unit: _pulled_back(y, x, unit), y, batch_rank)
         matrices = transpose(reshape(slopes, [outputs, rows, inputs]), [1, 0, 2])
     result = reshape(matrices, concat([y_dims, x_dims], 0))
     if y.spec.shape is not None and value.spec.shape is not None:
         result.set_shape(y.spec.shape + value.spec.shape[batch_rank:])
     return result
+
+
+def _pulled_back(y: Tensor, x: Any, weights: Tensor) -> list[Tensor]:
+    return [convert_to_tensor(gradients(y, x, weights, unconnected_gradients="zero")[0])]
 
 
 def _prefers_forward(y: Tensor, x: Tensor, batch_rank: int) -> bool:
@@ -110,7 +126,7 @@ def _prefers_forward(y: Tensor, x: Tensor, batch_rank: int) -> bool:
 
 def _size(x: Tensor, batch_rank: int) -> tuple[float, int]:
     """An unknown extent is most likely a batch, and larger than any known one."""
-    dims: Any = row_dims(x, batch_rank)
+    dims = _row_dims(x, batch_rank)
     if dims is None:
         return math.inf, 0
     return dims.count(None), math.prod(n for n in dims if n is not None)

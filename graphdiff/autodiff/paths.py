@@ -1,9 +1,10 @@
 """Which part of a graph lies between the `xs` and the `ys` of a `gradients` call."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from graphdiff.graph import GRADIENTS, Operation, Tensor
 from graphdiff.graph.blocks import Block
+from graphdiff.graph.definition import static_positions
 
 
 def can_have_gradient(tensor: Tensor) -> bool:
@@ -13,6 +14,13 @@ def can_have_gradient(tensor: Tensor) -> bool:
 def has_users_gradient(op: Operation) -> bool:
     """Such a gradient need not be linear, nor the derivative of what the op computes."""
     return op.gradient_type != op.type or op.type == "CustomGradient"
+
+
+def read_places(op: Operation) -> Sequence[int]:
+    """The inputs whose elements matter."""
+    if op.definition.reads_only_shapes:
+        return static_positions(op)
+    return [place for place in range(len(op.inputs)) if place not in getattr(op.definition, "shape_inputs", ())]
 
 
 def ancestors(

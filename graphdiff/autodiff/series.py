@@ -9,7 +9,7 @@ from collections.abc import Generator, Sequence
 from typing import Any
 
 from graphdiff.autodiff.forward import output_tangents
-from graphdiff.autodiff.paths import can_have_gradient, has_users_gradient
+from graphdiff.autodiff.paths import can_have_gradient, has_users_gradient, read_places
 from graphdiff.autodiff.twins import Twins
 from graphdiff.graph import GRADIENTS, Operation, Tensor
 from graphdiff.ops.arithmetic import add_n
@@ -136,8 +136,8 @@ def differentiated_places(op: Operation) -> list[int]:
     """The inputs through which a derivative can pass."""
     if GRADIENTS.get(op.gradient_type, LookupError) is None:
         return []
-    ignored = range(op.attrs["N"]) if op.type == "CustomGradient" else getattr(op.definition, "shape_inputs", ())
-    return [place for place, x in enumerate(op.inputs) if can_have_gradient(x) and place not in ignored]
+    places = read_places(op)[op.attrs["N"] if op.type == "CustomGradient" else 0 :]
+    return [place for place in places if can_have_gradient(op.inputs[place])]
 
 
 def _applied(op: Operation, changes: dict[int, Tensor]) -> Tensor:

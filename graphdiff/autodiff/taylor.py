@@ -1,27 +1,20 @@
 """High derivatives along a line, and the Laplacian."""
 
-import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from graphdiff.autodiff.forward import differentiable, jvp, output_tangents, tangent_for
 from graphdiff.autodiff.gradients import source_of
-from graphdiff.autodiff.jacobians import along_each_axis, require_same_rows, row_dims
+from graphdiff.autodiff.jacobians import along_each_axis, require_same_rows
 from graphdiff.autodiff.paths import has_users_gradient
 from graphdiff.autodiff.series import NeedsNesting, Series, differentiated_places
-from graphdiff.autodiff.vectorized import batch_sum
-from graphdiff.graph import Operation, Tensor, constant, convert_to_tensor, is_known, name_scope
+from graphdiff.graph import Operation, Tensor, convert_to_tensor, name_scope
 from graphdiff.graph.collector import collector_paused
-from graphdiff.ops.arithmetic import add_n, square
+from graphdiff.ops.arithmetic import square
 from graphdiff.ops.elementwise import Elementwise
 from graphdiff.ops.fills import ones_like, zeros_like
 from graphdiff.ops.identity import identity
-
-_MOST_UNROLLED = 32
-"""Up to this many axes get ops of their own, which keeps a network's work in one row region. More are batched."""
 
 
 def derivatives(y: Any, x: Any, order: int, direction: Any = None, name: str | None = "derivatives") -> list[Tensor]:
@@ -108,16 +101,12 @@ def _is_real_function(op: Operation) -> bool:
 
 def _summed_over_axes(sweep: Callable[[Tensor], dict[Tensor, Tensor]], x: Any) -> dict[Tensor, Tensor]:
     """The sum of each entry that `sweep` gives, over the unit vectors of a row of `x`."""
-    value = differentiable(x)
-    dims: Any = row_dims(value, 1)
-    if is_known(dims) and 0 < (count := math.prod(dims)) <= _MOST_UNROLLED:
-        sweeps = [sweep(tangent_for(x, constant(unit, value.dtype))) for unit in np.eye(count).reshape(count, *dims)]
-        return {key: add_n([entries[key] for entries in sweeps]) for key in sweeps[0]}
-    entries: dict[Tensor, Tensor] = {}
+    keys: dict[Tensor, None] = {}
 
     def values(unit: Tensor) -> list[Tensor]:
-        entries.update(sweep(tangent_for(x, unit)))
-        return list(entries.values())
+        entries = sweep(tangent_for(x, unit))
+        keys.update(dict.fromkeys(entries))
+        return [entries[key] for key in keys]
 
-    stacks = along_each_axis(values, value, 1)
-    return dict(zip(entries, map(batch_sum, stacks), strict=True))
+    totals = along_each_axis(values, differentiable(x), 1, summed=True)
+    return dict(zip(keys, totals, strict=True))

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from graphdiff.autodiff.gradients import input_gradients
-from graphdiff.autodiff.paths import can_have_gradient, has_users_gradient
+from graphdiff.autodiff.paths import can_have_gradient, has_users_gradient, read_places
 from graphdiff.graph import (
     GRADIENTS,
     HostOp,
@@ -129,7 +129,7 @@ class Batch:
         obstacles: dict[Operation, str] = {}
         varying = {x.op for x in self._stacks}
         for op in self._loop.body.ops:
-            if op.definition.is_random or any(op.inputs[place].op in varying for place in _read_places(op)):
+            if op.definition.is_random or any(op.inputs[place].op in varying for place in read_places(op)):
                 varying.add(op)
             earlier = (obstacles[x] for x in (*(x.op for x in op.inputs), *op.control_inputs) if x in obstacles)
             if any(y in self._stacks for y in op.outputs):
@@ -157,8 +157,8 @@ class Batch:
         return self._stacks[row] if row in self._stacks else _repeated(self._shared[row], self._count)
 
     def _restate(self, op: Operation, varies: bool) -> None:
-        graph, read_places = self._graph, _read_places(op)
-        stacks = [x in self._stacks and place in read_places for place, x in enumerate(op.inputs)]
+        graph, places = self._graph, read_places(op)
+        stacks = [x in self._stacks and place in places for place, x in enumerate(op.inputs)]
         awaited = [self._ops.get(x, x) for x in op.control_inputs if x in self._ops or x.block is not op.block]
         with graph.control_dependencies(awaited), graph.name_scope(f"{op.name}/"):
             inputs = [self._stacks[x] if s else self._common(x) for x, s in zip(op.inputs, stacks, strict=True)]
@@ -187,13 +187,6 @@ class Batch:
         model = zeros(x.spec.shape if is_known(x.spec.shape) else shape_of(self._stacks[x])[1:], x.dtype)
         model.spec.shape = merge_dims(model.spec.shape, x.spec.shape)
         return model
-
-
-def _read_places(op: Operation) -> Sequence[int]:
-    """The inputs whose elements matter."""
-    if op.definition.reads_only_shapes:
-        return static_positions(op)
-    return [place for place in range(len(op.inputs)) if place not in getattr(op.definition, "shape_inputs", ())]
 
 
 def _obstacle(op: Operation, varying: set[Operation]) -> str | None:

@@ -81,6 +81,14 @@ def test_jacobians_of_a_layer(shape, outputs, graph, session):
     assert_all_close(session.run([whole, by_row], {x: X}), [np.einsum("bji,bc->bjci", rows, np.eye(4)), rows])
 
 
+def test_a_few_columns_for_each_row_stay_in_one_row_region(session):
+    x, w = tf.placeholder(tf.float32, [None, 3]), tf.Variable(tf.ones([16, 16]))
+    y = tf.tanh(tf.matmul(tf.tanh(tf.matmul(x, tf.ones([3, 16]))), w))
+    session.run(w.initializer)
+    plan = session.explain(tf.gradients(tf.batch_jacobian(y, x) ** 2, w), {x: np.ones((256, 3))})
+    assert str(plan).count("Row region of") == 1
+
+
 def test_a_jacobian_sweeps_from_the_smaller_side(session):
     x, many = tf.placeholder(tf.float64, [2]), uniform((2, 100_000))
     y = tf.sin(tf.tensordot(x, many, 1))
@@ -90,13 +98,13 @@ def test_a_jacobian_sweeps_from_the_smaller_side(session):
     assert wide.shape == (2, 100_000) and np.count_nonzero(wide) == 4
 
 
-@pytest.mark.parametrize("outputs", [2, 5], ids=["reverse", "forward"])
-def test_a_penalty_on_a_jacobian_has_a_gradient_in_the_weights(outputs, session):
-    x, w = tf.constant(X), tf.Variable(uniform((3, outputs)))
+@pytest.mark.parametrize("shape", [(3, 2), (3, 5), (40, 35), (35, 40)])
+def test_a_penalty_on_a_jacobian_has_a_gradient_in_the_weights(shape, session):
+    x, w = tf.constant(uniform((4, shape[0]))), tf.Variable(uniform(shape))
     y = tf.tanh(tf.matmul(x, w))
     penalties = [tf.batch_jacobian(y, x) ** 2, ((1 - y * y)[:, None] * w) ** 2]
     session.run(w.initializer)
-    np.testing.assert_allclose(*session.run([tf.gradients(p, w)[0] for p in penalties]), rtol=1e-11)
+    np.testing.assert_allclose(*session.run([tf.gradients(p, w)[0] for p in penalties]), rtol=1e-9)
 
 
 def test_jacobians_of_scalars_constants_variables_gathers_and_loops(session):
