@@ -17,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import modes
 import numpy as np
 from workloads import WORKLOADS
 
@@ -86,9 +87,15 @@ def compare(workers):
     return sound
 
 
+def engines_for(spec, args):
+    """The workloads in modes.py are always set against each of JAX's ways to write them."""
+    peers = modes.PEERS.get(spec.partition(":")[0], args.peers)
+    return [*(peers or (GPU_PEERS if args.gpu else CPU_PEERS)).split(","), "graphdiff"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
+    parser.add_argument("workloads", nargs="*", default=[*WORKLOADS, *modes.WORKLOADS])
     parser.add_argument("--gpu", action="store_true", help="run every engine on the GPU, fed from the host")
     parser.add_argument("--peers", help=f"some of {CPU_PEERS}")
     parser.add_argument("--peer-python", default=sys.executable, help="the Python in which the peers are installed")
@@ -101,7 +108,6 @@ def main():
 
         os.environ.pop("GRAPHDIFF_GPU", None)
         print(visible_devices()[0].name if visible_devices() else sys.exit(why_no_device()))
-    engines = [*(args.peers or (GPU_PEERS if args.gpu else CPU_PEERS)).split(","), "graphdiff"]
 
     with tempfile.TemporaryDirectory() as folder:
 
@@ -111,7 +117,7 @@ def main():
                 worker.started()
             return worker
 
-        contests = ([start(engine, spec) for engine in engines] for spec in args.workloads)
+        contests = ([start(engine, spec) for engine in engines_for(spec, args)] for spec in args.workloads)
         if args.together:
             contests = list(contests)
             for worker in sum(contests, []):

@@ -8,6 +8,7 @@ import sys
 import time
 from pathlib import Path
 
+import modes
 import numpy as np
 from engines import ENGINES
 from workloads import WORKLOADS
@@ -19,7 +20,7 @@ def build(spec):
     """A workload from a name such as `burgers`, or `burgers:width=32,points=1000`."""
     name, _, options = spec.partition(":")
     keywords = ast.parse(f"f({options})", mode="eval").body.keywords
-    return WORKLOADS[name](**{keyword.arg: ast.literal_eval(keyword.value) for keyword in keywords})
+    return (WORKLOADS | modes.WORKLOADS)[name](**{keyword.arg: ast.literal_eval(keyword.value) for keyword in keywords})
 
 
 def report(**figures):
@@ -28,7 +29,7 @@ def report(**figures):
 
 def main(engine, spec, results_path):
     function, parameters, data = build(spec)
-    system = ENGINES[engine]()
+    system = (ENGINES | modes.ENGINES)[engine]()
     start = time.perf_counter()
     # Steps alternate between two batches, so that no engine can reuse a result.
     step, moments = system.prepare(function, parameters, [data, [data[0] / 2, *data[1:]]])
