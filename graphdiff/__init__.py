@@ -302,6 +302,7 @@ __getattr__, __dir__ = _lazy.lazy_names(
         "": "distributed export graph_util",
         "export.graphdef.reading": "import_graph_def",
         "compat": "app contrib flags gfile keras layers logging saved_model",
+        "compat.extras": "assert_variables_initialized dtypes tables_initializer",
         "compat.logging": "get_logger",
         "compat.messages": "AttrValue Event GraphDef HistogramProto NodeDef Summary",
         "compat.switches": """colocate_with disable_control_flow_v2 disable_eager_execution disable_resource_variables

@@ -1,4 +1,4 @@
-"""The names and orders of arguments from before TensorFlow 1.0. They exist only under the alias."""
+"""The names and orders of arguments that TensorFlow dropped, most of them with 1.0. Only the alias has them."""
 
 from numbers import Integral
 from typing import Any
@@ -44,6 +44,11 @@ def legacy_names() -> Namespace:
         neg=tf.negative,
         inv=tf.reciprocal,
         complex_abs=tf.abs,
+        OpError=tf.errors.OpError,
+        floor_div=tf.floordiv,
+        tensor_scatter_update=tf.tensor_scatter_nd_update,
+        tensor_scatter_add=tf.tensor_scatter_nd_add,
+        image_summary=tf.summary.image,
         NoGradient=tf.NotDifferentiable,
         all_variables=tf.global_variables,
         initialize_variables=tf.variables_initializer,

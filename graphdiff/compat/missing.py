@@ -38,7 +38,7 @@ def describe_missing(dotted: str) -> str:
     """A message for a name such as `tensorflow.nn.gelu`."""
     if dotted.startswith("horovod."):
         return f"graphdiff has no {dotted}. Of horovod.tensorflow it has {', '.join(tf.distributed.__all__)}."
-    path = re.sub(r"^(tensorflow|graphdiff)(\.compat\.v1)*\.", "", dotted)
+    path = re.sub(r"^(tensorflow|graphdiff)(\.compat\.v1)*(\.compat(?=\.contrib))?\.", "", dotted)
     return f"graphdiff has no tf.{path}. {_advice(path)}"
 
 

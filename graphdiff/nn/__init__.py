@@ -61,6 +61,7 @@ from graphdiff.ops.sorting import in_top_k, top_k
 __getattr__, __dir__ = _lazy.lazy_names(
     globals(),
     {
+        "compat.extras": "zero_fraction",
         "compat.rnn": "rnn_cell",
         "compat.rnn.unrolling": "bidirectional_dynamic_rnn dynamic_rnn static_bidirectional_rnn static_rnn",
     },

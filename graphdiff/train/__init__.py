@@ -32,4 +32,6 @@ from graphdiff.train.schedules import (
 from graphdiff.train.schedules import piecewise_constant as piecewise_constant_decay
 from graphdiff.train.steps import create_global_step, get_global_step, get_or_create_global_step, global_step
 
-__getattr__, __dir__ = _lazy.lazy_names(globals(), {"export.graphdef.writing": "write_graph"})
+__getattr__, __dir__ = _lazy.lazy_names(
+    globals(), {"compat.extras": "Coordinator", "export.graphdef.writing": "write_graph"}
+)

@@ -99,6 +99,6 @@ class BatchNormalization(ScopedLayer):
         averages = [self.moving_mean, self.moving_variance]
         weights = [self.gamma, self.beta, *averages]
         outputs, *moments = normalize_batch(inputs, self.axis, weights, training, self.epsilon, bool(self.fused))
-        if tf.is_tensor(training) or training:
+        if self.trainable and (tf.is_tensor(training) or training):
             self.add_update([follow(*pair, self.momentum, training) for pair in zip(averages, moments, strict=True)])
         return outputs

@@ -1,0 +1,58 @@
+"""Small functions that programs call around their models."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import graphdiff as tf
+from graphdiff.compat.namespaces import Namespace
+
+dtypes = Namespace(
+    "dtypes",
+    DType=tf.DType,
+    as_dtype=tf.as_dtype,
+    cast=tf.cast,
+    complex=tf.complex,
+    **{name: value for name, value in vars(tf).items() if isinstance(value, tf.DType)},
+)
+
+
+def tables_initializer(name: str = "init_all_tables") -> tf.Operation:
+    """An op that does nothing, since there are no lookup tables."""
+    return tf.no_op(name)
+
+
+def assert_variables_initialized(var_list: Iterable[tf.Variable] | None = None) -> tf.Tensor | None:
+    """A tensor that raises `FailedPreconditionError` if one of the variables has no value."""
+    variables = tf.global_variables() + tf.local_variables() if var_list is None else list(var_list)
+    with tf.control_dependencies([variable.read_value() for variable in variables]):
+        return tf.constant([len(variable.shape) for variable in variables]) if variables else None
+
+
+def zero_fraction(value: Any, name: str | None = None) -> tf.Tensor:
+    """The share of the elements that are zero."""
+    return tf.reduce_mean(tf.to_float(tf.equal(value, 0)), name=name)
+
+
+class Coordinator:
+    """Lets threads tell each other to stop."""
+
+    def __init__(self) -> None:
+        self._stop, self._errors = threading.Event(), list[BaseException]()
+
+    def should_stop(self) -> bool:
+        """Whether `request_stop` has been called."""
+        return self._stop.is_set()
+
+    def request_stop(self, ex: BaseException | None = None) -> None:
+        """Ask all to stop. `join` raises the first exception that is given, unless it only marks the end of input."""
+        if ex is not None and not isinstance(ex, tf.errors.OutOfRangeError):
+            self._errors.append(ex)
+        self._stop.set()
+
+    def join(self, threads: Iterable[threading.Thread] | None = None) -> None:
+        """Wait for the threads to end."""
+        for thread in threads or ():
+            thread.join()
+        if self._errors:
+            raise self._errors[0]

@@ -1,0 +1,1 @@
+from tests.support.fresh_graph import graph, session  # noqa: F401
