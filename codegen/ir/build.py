@@ -1,10 +1,9 @@
 """Functions that build IR values. They broadcast as NumPy does, and raise `TypeMismatch` for what does not fit."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -23,14 +22,17 @@ class TypeMismatch(ValueError):
     """A primitive was given shapes or dtypes that it does not accept."""
 
 
-@contextmanager
-def originating_from(origin: Any) -> Iterator[None]:
-    """Mark the values built inside with `origin`."""
-    token = current_origin.set(origin)
-    try:
-        yield
-    finally:
-        current_origin.reset(token)
+class originating_from:
+    """Marks the values built inside with `origin`. Passes enter it for each value, and a generator would be slower."""
+
+    def __init__(self, origin: Any) -> None:
+        self._origin = origin
+
+    def __enter__(self) -> None:
+        self._token = current_origin.set(self._origin)
+
+    def __exit__(self, *error: object) -> None:
+        current_origin.reset(self._token)
 
 
 def _shape(extents: Iterable[int]) -> Shape:
@@ -52,8 +54,9 @@ def _require_kind(name: str, x: Value, kinds: str) -> None:
 
 
 def _require_one_dtype(name: str, operands: Sequence[Value]) -> None:
-    if any(x.dtype != operands[0].dtype for x in operands):
-        raise TypeMismatch(f"{name} needs one dtype, not {', '.join(str(x.dtype) for x in operands)}")
+    for operand in operands:
+        if operand.dtype != operands[0].dtype:
+            raise TypeMismatch(f"{name} needs one dtype, not {', '.join(str(x.dtype) for x in operands)}")
 
 
 def placeholder(dtype: DTypeLike, shape: Iterable[int]) -> v.Input:
@@ -77,13 +80,14 @@ def iota(shape: Iterable[int], axis: int = 0) -> Value:
     return broadcast_to(reshape(vector, vector.shape + (1,) * (len(shape) - axis % len(shape) - 1)), shape)
 
 
+@lru_cache(1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     columns = zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)
     stretched = [set(column) - {1} or {1} for column in columns]
     if any(len(extents) > 1 for extents in stretched):
         raise TypeMismatch(f"shapes {' and '.join(str(list(shape)) for shape in shapes)} do not broadcast")
-    return tuple(extents.pop() for extents in stretched)
+    return _shape(extents.pop() for extents in stretched)
 
 
 def elementwise(function: str, *operands: Any) -> Value:
@@ -94,11 +98,10 @@ def elementwise(function: str, *operands: Any) -> Value:
         raise TypeMismatch(f"{function} cannot take {operands}")
     _require_one_dtype(function, typed)
     _require_kind(function, typed[0], rule.kinds)
-    dtype, shape = typed[0].dtype, typed[0].shape
+    dtype = typed[0].dtype
     args = [x if isinstance(x, Value) else constant(x, dtype) for x in operands]
-    if any(x.shape != shape for x in args):
-        shape = broadcast_shapes(*(x.shape for x in args))
-        args = [broadcast_to(x, shape) for x in args]
+    shape = broadcast_shapes(*[x.shape for x in args])
+    args = [x if x.shape == shape else broadcast_to(x, shape) for x in args]
     if rule.result == "bool":
         dtype = BOOL
     elif rule.result == "complex":
@@ -142,11 +145,19 @@ def broadcast_to(x: Value, shape: Iterable[int]) -> Value:
     shape = _shape(shape)
     if shape == x.shape:
         return x
-    aligned = (1,) * (len(shape) - x.rank) + x.shape
-    if len(aligned) != len(shape) or any(old not in (1, new) for old, new in zip(aligned, shape, strict=True)):
-        raise TypeMismatch(f"shape {list(x.shape)} cannot be broadcast to {list(shape)}")
-    x = reshape(x, aligned)
+    aligned = _aligned(x.shape, shape)
+    if aligned != x.shape:
+        x = v.Reshape((x,), x.dtype, aligned, origin=_origin())
     return x if shape == aligned else v.Broadcast((x,), x.dtype, shape, origin=_origin())
+
+
+@lru_cache(1024)
+def _aligned(source: Shape, shape: Shape) -> Shape:
+    """`source`, with the rank of the shape that it is broadcast to."""
+    aligned = (1,) * (len(shape) - len(source)) + source
+    if len(aligned) != len(shape) or any(old not in (1, new) for old, new in zip(aligned, shape, strict=True)):
+        raise TypeMismatch(f"shape {list(source)} cannot be broadcast to {list(shape)}")
+    return aligned
 
 
 def transpose(x: Value, perm: Iterable[int]) -> Value:

@@ -45,7 +45,9 @@ class Value:
 
     def with_operands(self, operands: Sequence[Value]) -> Self:
         """The same node on other operands of the same types."""
-        return type(self)(tuple(operands), self.dtype, self.shape, origin=self.origin, **self.attributes())
+        kind: type = type(self)
+        attributes = [getattr(self, name) for name in _attribute_names(kind)]
+        return kind(tuple(operands), self.dtype, self.shape, *attributes, origin=self.origin)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.dtype}{list(self.shape)}>"
@@ -142,6 +144,9 @@ class Elementwise(Value):
     """One of `functions.FUNCTIONS`, on operands that all have the result's shape."""
 
     function: str
+
+    def with_operands(self, operands: Sequence[Value]) -> Self:
+        return type(self)(tuple(operands), self.dtype, self.shape, self.function, origin=self.origin)
 
 
 @dataclass(eq=False, slots=True, repr=False)

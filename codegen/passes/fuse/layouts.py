@@ -34,7 +34,7 @@ class Layout(NamedTuple):
 
     @property
     def size(self) -> int:
-        return math.prod(axis.extent for axis in self.axes)
+        return math.prod([axis.extent for axis in self.axes])
 
     @property
     def cuts(self) -> Cuts:
@@ -100,6 +100,7 @@ def strided(shape: Shape, strides: tuple[int, ...], offset: int = 0) -> Layout:
     return normalised((Axis(extent, (stride,)) for extent, stride in zip(shape, strides, strict=True)), (offset,))
 
 
+@lru_cache(maxsize=4096)
 def contiguous(size: int) -> Layout:
     return strided((size,), (1,))
 

@@ -87,7 +87,7 @@ def simplify(program: ir.Program) -> ir.Program:
     def apply(replacements: dict[ir.Value, ir.Value]) -> bool:
         nonlocal program, values
         if replacements:
-            program = substitute(program, replacements).map_roots(rewriter)
+            program = substitute(program, replacements, rewriter)
             values = ir.topological_order(program.roots)
         return bool(replacements)
 

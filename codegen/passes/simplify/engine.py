@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from typing import Any
 
 from codegen import ir
@@ -18,16 +19,16 @@ MOST_COMPARED_BYTES = 1 << 20
 """Larger constants are equal only if they are the same memory."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     patterns: tuple[Pattern, ...]
     apply: Identity
 
-    def matches(self, value: ir.Value) -> bool:
-        if ir.blocks_of(value):
-            return False
-        function = value.function if isinstance(value, ir.Elementwise) else None
-        return any(p == function if isinstance(p, str) else isinstance(value, p) for p in self.patterns)
+    def matches(self, kind: Pattern) -> bool:
+        if isinstance(kind, str):
+            return kind in self.patterns or self.matches(ir.Elementwise)
+        is_block = issubclass(kind, ir.If | ir.While)
+        return not is_block and any(not isinstance(p, str) and issubclass(kind, p) for p in self.patterns)
 
 
 def rewrite(*patterns: Pattern) -> Callable[[Identity], Rule]:
@@ -42,13 +43,14 @@ class Rewriter:
     """Maps values to their simplest forms. The first of `rules` that applies is used."""
 
     def __init__(self, rules: Sequence[Rule]) -> None:
-        self._rules = rules
-        self._identities: dict[Pattern, list[Identity]] = {}
+        self._identities = _by_kind(tuple(rules))
         self._simplest: dict[ir.Value, ir.Value] = {}
         self._by_key: dict[Hashable, ir.Value] = {}
 
     def __call__(self, root: ir.Value) -> ir.Value:
         simplest, by_key = self._simplest, self._by_key
+        if root in simplest:
+            return simplest[root]
         replaced: dict[ir.Value, tuple[Hashable, ir.Value]] = {}
         stack = [root]
         while stack:
@@ -59,10 +61,10 @@ class Rewriter:
                 key, replacement = replaced.pop(value)
                 simplest[value] = by_key[key] = simplest[replacement]
                 continue
-            if missing := [x for x in value.operands if x not in simplest]:
-                stack += value, *reversed(missing)
+            operands: tuple[Any, ...] = tuple(map(simplest.get, value.operands))
+            if None in operands:
+                stack += value, *reversed(value.operands)
                 continue
-            operands = tuple([simplest[x] for x in value.operands])
             key = _key(value, operands)
             if key in by_key:
                 simplest[value] = by_key[key]
@@ -78,16 +80,19 @@ class Rewriter:
 
     def _apply_first(self, value: ir.Value) -> ir.Value | None:
         kind = value.function if isinstance(value, ir.Elementwise) else type(value)
-        if kind not in self._identities:
-            self._identities[kind] = [rule.apply for rule in self._rules if rule.matches(value)]
         token = current_origin.set(value.origin)
         try:
-            for identity in self._identities[kind]:
+            for identity in self._identities(kind):
                 if (simpler := identity(value)) is not None:
                     return simpler
             return None
         finally:
             current_origin.reset(token)
+
+
+@lru_cache(8)
+def _by_kind(rules: tuple[Rule, ...]) -> Callable[[Pattern], list[Identity]]:
+    return cache(lambda kind: [rule.apply for rule in rules if rule.matches(kind)])
 
 
 def _key(value: ir.Value, operands: tuple[ir.Value, ...]) -> Hashable:

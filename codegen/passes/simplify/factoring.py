@@ -17,6 +17,8 @@ def factored_sums(values: list[ir.Value], users: Counter[ir.Value]) -> dict[ir.V
     """A replacement for each sum that can do with fewer products."""
     factored = {}
     for total, additions in _sums(values, users).items():
+        if not any(isinstance(x, ir.Contract) for addition in additions for x in addition.operands):
+            continue
         inner = set(additions)
         terms = [x for addition in additions for x in addition.operands if x not in inner]
         uses = Counter(x for addition in additions for x in set(addition.operands))

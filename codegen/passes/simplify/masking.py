@@ -25,6 +25,8 @@ class _Part(NamedTuple):
 
 def masked_parts(values: list[ir.Value]) -> dict[ir.Value, ir.Value]:
     """A replacement for each value that sums part of a batch or puts it back in place, if any does the latter."""
+    if not any(isinstance(x, ir.Slice) and x.shape[0] != x.operand.shape[0] for x in values):
+        return {}
     from_product: set[ir.Value] = set()
     parts: dict[ir.Value, _Part] = {}
     placed: dict[ir.Value, ir.Value] = {}

@@ -120,15 +120,16 @@ def reshape_after_elementwise(call: ir.Elementwise) -> ir.Value | None:
 @rewrite(ir.Elementwise)
 def transpose_after_elementwise(call: ir.Elementwise) -> ir.Value | None:
     """The same, for operands that are all transposed alike or are broadcasts."""
-    views = [x for x in call.operands if not isinstance(x, ir.Broadcast)]
-    if not views or not isinstance(first := views[0], ir.Transpose):
+    views = []
+    for x in call.operands:
+        if isinstance(x, ir.Transpose):
+            views.append(x)
+        elif not isinstance(x, ir.Broadcast):
+            return None
+    if len({x.perm for x in views}) != 1 or all(_is_stored(x.operand) for x in views):
         return None
-    if any(not isinstance(x, ir.Transpose) or x.perm != first.perm for x in views):
-        return None
-    if all(_is_stored(x.operand) for x in views):
-        return None
-    inverse = [first.perm.index(axis) for axis in range(call.rank)]
-    return ir.transpose(reapply(call, (ir.transpose(x, inverse) for x in call.operands)), first.perm)
+    inverse = [views[0].perm.index(axis) for axis in range(call.rank)]
+    return ir.transpose(reapply(call, (ir.transpose(x, inverse) for x in call.operands)), views[0].perm)
 
 
 def _is_stored(value: ir.Value) -> bool:
