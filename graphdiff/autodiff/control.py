@@ -1,5 +1,6 @@
 """The gradient of a conditional is a conditional, and that of a loop is a loop through its tapes from the end."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,13 +10,17 @@ from graphdiff.autodiff.recall import link
 from graphdiff.graph import IndexedSlices, Operation, RegisterGradient, Tensor, convert_to_tensor, dtypes
 from graphdiff.graph.blocks import Block
 from graphdiff.ops.casts import cast
-from graphdiff.ops.control.lists import read, zeros_for
-from graphdiff.ops.control.owners import LoopBuilder, make_if, results_of
+from graphdiff.ops.control.lists import concatenated, read, zeros_for
+from graphdiff.ops.control.owners import LoopBuilder, export, make_if, results_of
 from graphdiff.ops.demand import needs_gradient
 from graphdiff.ops.fills import zeros
+from graphdiff.ops.identity import identity
 from graphdiff.ops.joining import concat
 from graphdiff.ops.scattering import tensor_scatter_nd_add
 from graphdiff.ops.shapes import expand_dims, shape_of
+
+_LARGEST_DENSE_TABLE = 1 << 16
+"""In elements. A sparse gradient's shape depends on the trips, which cuts the run in two and pays only above this."""
 
 
 @RegisterGradient("If")
@@ -83,7 +88,11 @@ def _WhileGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
             seeds.append((row, read(grad, trip, row.spec.shape, is_tape=True, like=row)))
         found = backpropagate(forward, seeds, parameters + captured)
         updated = [_dense(found.get(x), x) for x in parameters]
-    reached = [x for x in captured if x in found]
+    is_outermost = builder.body.parent is None
+    tables = [x for x in captured if is_outermost and x not in passed and _is_looked_up(x, found.get(x))]
+    reached = [x for x in captured if x in found and x not in tables]
+    with graph._inside(builder.body):
+        slices = {x: [identity(part) for part in _rows(found[x], x)] for x in tables}
     for x in reached:
         total = builder.carry(passed[x] if x in passed else zeros_for(x), x.spec.shape)
         with graph._inside(builder.body):
@@ -91,8 +100,17 @@ def _WhileGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
 
     totals = results_of(builder.finish(updated, trips))
     for_initial = dict(zip(places, totals, strict=False))
-    for_captured = passed | dict(zip(reached, totals[len(places) :], strict=True))
+    for_captured: dict[Tensor, Any] = passed | dict(zip(reached, totals[len(places) :], strict=True))
+    for x, parts in slices.items():
+        values, indices = (concatenated(export(builder.body, part), trips, part.spec.shape) for part in parts)
+        for_captured[x] = IndexedSlices(values, indices, shape_of(x))
     return [*map(for_initial.get, range(count)), None, *map(for_captured.get, op.inputs[count + 1 :])]
+
+
+def _is_looked_up(x: Tensor, grad: Gradient | None) -> bool:
+    """Whether the gradient for `x` stays sparse, so that an update costs only the rows that the loop has read."""
+    is_table = x.op.type in ("VariableV2", "ReadVariableOp") and math.prod(x.spec.shape) > _LARGEST_DENSE_TABLE
+    return is_table and isinstance(grad, IndexedSlices)
 
 
 def _accumulated(total: Tensor, term: Gradient) -> Any:

@@ -81,7 +81,9 @@ def _is_pure(op: Operation) -> bool:
     """A gradient of the user's may hold tensors of the block that it was made in, so its op cannot move."""
     kind = op.definition
     has_effects = kind.stateful or kind.is_random or kind.updates or issubclass(kind, HostOp)
-    return (op.type == "ListRead" or not has_effects) and not has_users_gradient(op)
+    # To read again from an array that an outer loop changes would be to tape the whole array.
+    reads_fixed_list = op.type == "ListRead" and (op.attrs["is_tape"] or op.inputs[0].op.block is None)
+    return (reads_fixed_list or not has_effects) and not has_users_gradient(op)
 
 
 def _value_inputs(op: Operation) -> list[Tensor]:

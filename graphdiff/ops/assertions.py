@@ -131,7 +131,7 @@ def _require(holds: Tensor, claim: str, shown: dict[str, Any], data: Any, summar
         data += [part for label, x in shown.items() for part in (f"{label} ({x.name}) = ", x)]
     op = Assert(reduce_all(holds), [*([] if message is None else [message]), *data], summarize)
     if holds.spec.value is not None and not holds.spec.value.all():
-        values = [x.spec.value for x in op.inputs[1:]]
+        values: list[Any] = [x.spec.value for x in op.inputs[1:]]
         if all(value is not None for value in values):
             raise InvalidArgumentError.at(op, AssertOp(op)._message([x.shape for x in values], *values))
     return op

@@ -175,7 +175,8 @@ def print_(
     if stream is None and not (isinstance(output_stream, str) and output_stream.startswith("file://")):
         raise ValueError(f"output_stream must be sys.stderr, sys.stdout or 'file://path', not {output_stream!r}")
     tensors: list[Any] = []
-    texts, order = [""], []
+    texts = [""]
+    order: list[int] = []
 
     def marked(leaf: Any) -> Any:
         if not isinstance(leaf, TensorLike):

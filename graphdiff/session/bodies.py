@@ -163,8 +163,8 @@ class _Loop:
         rows = [row for row, array in zip(self._rows, constants, strict=True) if array is None]
         capacity, may_overflow = count or 0, False
         if count is None and self._rows:
-            capacity = outer.capacity(op) if most is None else max(min(outer.capacity(op), int(most)), 0)
-            may_overflow = most is None or capacity < most
+            capacity = outer.stage.capacity(op) if most is None else max(min(outer.stage.capacity(op), int(most)), 0)
+            may_overflow = most is None or capacity < int(most)
         steps = ir.minimum(limit, capacity) if may_overflow else limit
 
         inputs, results = [*self._inputs], [widened(x, y.shape) for x, y in zip(self._results, initial, strict=True)]

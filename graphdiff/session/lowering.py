@@ -17,7 +17,6 @@ from graphdiff.session.nodes import Node, Source, random_ops, tensor_of
 from graphdiff.session.partition import LEAVES, Stage, uses_lists
 from graphdiff.session.store import state_type
 
-FIRST_CAPACITY = 16
 _LARGEST_FIXED = 1024
 """The most elements of a value that lowering works out for the sake of a block."""
 
@@ -75,18 +74,15 @@ def lower_stage(stage: Stage, shapes: Sequence[ir.Shape | None], specialised: Se
 class Scope:
     """The values of a stage, or of a block in it. A random op's value is the state of its stream."""
 
-    def __init__(self, capacities: dict[Operation, int], fixed: dict[ir.Value, np.ndarray | None]) -> None:
+    def __init__(self, stage: Stage, fixed: dict[ir.Value, np.ndarray | None]) -> None:
         self.values: dict[Source | Operation, ir.Value] = {}
         self.checks: list[ir.Check] = []
-        self._capacities, self._fixed = capacities, fixed
+        self.stage, self._fixed = stage, fixed
         self._well: ir.Value | None = None
         self._counted_checks = 0
 
     def nested(self, is_loop: bool = False) -> "BlockScope":
         return BlockScope(self, is_loop)
-
-    def capacity(self, op: Operation) -> int:
-        return self._capacities.get(op, FIRST_CAPACITY)
 
     def value_of(self, source: Source | Operation) -> ir.Value:
         if source not in self.values:
@@ -140,13 +136,13 @@ class Scope:
                 # Folded here, so that a chain of shape arithmetic is evaluated once.
                 self.values[node.inputs[position]], inputs[position] = ir.constant(array), array
             stream = _RandomStream(self, op) if op.definition.is_random else None
-            outputs = lower_op(op, inputs, self.checks, stream, self.capacity(op))
+            outputs = lower_op(op, inputs, self.checks, stream, self.stage.capacity(op))
             self.values.update(zip(op.outputs, outputs, strict=True))
 
 
 class _StageScope(Scope):
     def __init__(self, stage: Stage) -> None:
-        super().__init__(stage.capacities, {})
+        super().__init__(stage, {})
         self.state: dict[Operation, ir.Input] = {}
 
     def state_of(self, owner: Operation) -> ir.Input:
@@ -164,7 +160,7 @@ class _StageScope(Scope):
 
 class BlockScope(Scope):
     def __init__(self, outer: Scope, is_loop: bool) -> None:
-        super().__init__(outer._capacities, outer._fixed)
+        super().__init__(outer.stage, outer._fixed)
         self._outer, self._is_loop = outer, is_loop
         self.captured: dict[ir.Value, ir.Input] = {}
         """The input that stands for each outer value."""

@@ -43,9 +43,9 @@ def prune(
     return PrunedGraph(nodes, [effects.source_of(tensor) for tensor in fetches], effects.latest, bool(stand_ins))
 
 
-def _awaited(ops: Iterable[Operation]) -> list[Operation | Tensor]:
+def _awaited(ops: Sequence[Operation]) -> list[Operation | Tensor]:
     """To wait for a conditional or a loop is to need all that it was asked to give."""
-    return [x for op in ops for x in ([op, *op.outputs[: op.attrs["N"]]] if op.blocks else [op])]
+    return [*ops, *(y for op in ops if op.blocks for y in op.outputs[: op.attrs["N"]])]
 
 
 class _Search:
@@ -105,7 +105,7 @@ def _initial_values(
     """
     initializing: set[Operation] = set()
     stand_ins: dict[Tensor, Tensor] = {}
-    roots: list[Operation | Tensor] = list(filter(is_initializer, ops))
+    roots: list[Operation | Tensor] = [op for op in ops if is_initializer(op)]
     while roots:
         found = search.needed(roots, initializing)
         initializing |= found

@@ -12,6 +12,7 @@ from graphdiff.graph import Operation
 from graphdiff.graph.definition import OUT_OF_ROOM
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.session.lowering import NotNative
+from graphdiff.session.nodes import Node
 from graphdiff.session.plan import Plan
 from graphdiff.session.routes import StageRunner
 from graphdiff.session.steps import NativeStep
@@ -30,7 +31,8 @@ class Rehearsal:
 
     def perform(self, tool: "Callable[[Rehearsal], T]") -> T:
         """What `tool` gives, once each op that has no native form with these shapes is a host step, as in a run."""
-        rehearsal, hosted = self, []
+        rehearsal = self
+        hosted: list[Node] = []
         while True:
             try:
                 return tool(rehearsal)

@@ -19,7 +19,7 @@ from graphdiff.session.partition import Stage
 from graphdiff.session.placement import Place
 from graphdiff.session.store import Store
 
-KEPT_SPECIALISATIONS = 32
+KEPT_SPECIALISATIONS = 256
 """How many sets of shapes a stage stays compiled for."""
 Detour = Callable[[frozenset[Node]], Executable]
 """Gives a stage with some of its nodes on the host, as a function of its specialised values and its inputs."""

@@ -1,4 +1,7 @@
 import itertools
+import os
+import signal
+import threading
 
 import numpy as np
 import pytest
@@ -79,6 +82,16 @@ def test_what_no_trip_changes_is_not_taped(programs, session):
     session.run(w.initializer)
     np.testing.assert_allclose(session.run(tf.gradients(y, x)[0], {x: np.ones((1, 30))}), np.full((1, 30), 1024))
     assert largest_value(programs[-1]) == 900
+
+
+def test_the_gradient_of_an_embedding_has_only_the_rows_read(session, n):
+    table, ids = tf.Variable(np.ones((40_000, 2))), tf.constant([[7, 1], [1, 3]])
+    y = repeat(n, lambda i, h: 2 * h + tf.nn.embedding_lookup(table, ids[i]), tf.zeros([2, 2], tf.float64))
+    (grad,) = tf.gradients(y, table)
+    session.run(table.initializer)
+    rows = session.run(grad, {n: 2})
+    assert (rows.indices.tolist(), rows.values[:, 0].tolist()) == ([1, 3, 7, 1], [1, 1, 2, 2])
+    assert session.run(grad, {n: 0}).values.shape == (0, 2)
 
 
 def test_each_trip_sees_the_writes_of_those_before(session):
@@ -189,6 +202,28 @@ def test_loops_over_rows(session):
     assert session.run(fetches[1], {x: [[1, 2]]}).tolist() == [[1, 2]]
     with pytest.raises(tf.errors.InvalidArgumentError, match="same number of rows"):
         session.run(tf.map_fn(lambda pair: pair[0], (x, x[1:]), tf.int32), {x: [[1, 2]]})
+
+
+def test_a_scan_over_a_variable_has_a_dense_gradient():
+    rows = tf.Variable(np.ones((3, 2)))
+    assert isinstance(tf.gradients(tf.scan(tf.add, rows, rows[0]), rows)[0], tf.Tensor)
+    assert isinstance(tf.gradients(tf.map_fn(tf.exp, rows), rows)[0], tf.Tensor)
+
+
+def test_an_interrupt_ends_an_endless_loop_and_commits_nothing(session):
+    v, x = tf.Variable(0.0), tf.placeholder(tf.float32, [])
+
+    def body(h):
+        with tf.control_dependencies([v.assign_add(1.0)]):
+            return tf.sin(h)
+
+    y = tf.while_loop(lambda h: h < 5, body, [x])
+    session.run(v.initializer)
+    session.run(y, {x: 6})
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        session.run(y, {x: 1})
+    assert (session.run(v), session.run(y, {x: 7})) == (0, 7)
 
 
 def test_hessians(session):

@@ -62,6 +62,16 @@ def test_elements_may_differ_in_shape_in_a_loop(session):
         session.run(prefixes.stack(), {x: [1, 2, 3]})
 
 
+def test_the_gradient_of_a_read_does_not_tape_the_array(programs, session):
+    def body(i, powers):
+        return i + 1, powers.write(i + 1, tf.cond(x > 0, lambda: powers.read(i) * x, lambda: x))
+
+    x = tf.placeholder(tf.float32, [])
+    powers = tf.while_loop(lambda i, _: i < 50, body, (0, array(1, dynamic_size=True).write(0, x)))[1].stack()
+    assert session.run(tf.gradients(powers, x), {x: 1}) == [sum(range(52))]
+    assert max(value.size for program in programs for value in (*program.feeds, *program.results)) == 64
+
+
 def test_strings(session):
     words = tf.TensorArray(tf.string, 3).write(0, "a").write(2, "c")
     assert session.run(tf.map_fn(lambda word: word, words.stack())).tolist() == [b"a", b"", b"c"]

@@ -146,7 +146,7 @@ def switch_case(branch_index: Any, branch_fns: Any, default: Any = None, name: s
     if not isinstance(branch_fns, list | tuple | Mapping):
         raise TypeError(f"branch_fns must be a list or a dict of functions, not {branch_fns!r}")
     entries = list(branch_fns.items() if isinstance(branch_fns, Mapping) else branch_fns)
-    pairs = list(enumerate(entries)) if all(map(callable, entries)) else entries
+    pairs: list[Any] = list(enumerate(entries)) if all(map(callable, entries)) else entries
     for pair in pairs:
         if not isinstance(pair, tuple) or len(pair) != 2 or not isinstance(pair[0], int) or not callable(pair[1]):
             raise TypeError(f"each of branch_fns must be a function, or a tuple of an int and a function, not {pair!r}")

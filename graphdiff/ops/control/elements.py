@@ -2,8 +2,8 @@
 
 Native code keeps a list as one array, with a leading axis for its capacity, and one more for each level of a list of
 lists. With a capacity of 0 it is blank, and says nothing of its elements' shape. The host takes such arrays too, but
-makes `Elements`, whose shapes may differ. The gradient of such a list may have passed through an array, so an element of
-it that has the wrong shape is one of that array's zeros.
+makes `Elements`, whose shapes may differ. The gradient of such a list may have passed through an array, so an element
+of it that has the wrong shape is one of that array's zeros.
 """
 
 from __future__ import annotations
@@ -45,6 +45,8 @@ class Elements:
 
     def __init__(self, rows: dict[int, Any] | None = None) -> None:
         self._rows = rows or {}
+        self.end = max(self._rows, default=-1) + 1
+        """No place from here on is written."""
         self._successor: tuple[Elements, dict[int, Any]] | None = None
         self._dense: Any = None
         self._is_ragged = False
@@ -76,6 +78,7 @@ class Elements:
     def changed(self, changes: Mapping[int, Any]) -> Elements:
         """The list with other elements in some places, which `None` clears."""
         heir = Elements()
+        heir.end = max(self.end, max(changes, default=-1) + 1)
         self._take_rows()
         self._hand_over(heir, changes)
         return heir
@@ -100,7 +103,7 @@ class Elements:
         array = np.zeros((max(rows) + 1, *shape) if rows else 0, dtype.numpy)
         for index, row in rows.items():
             if row.size:
-                array[(index, *map(slice, row.shape))] = row
+                array[index : index + 1][(..., *(slice(extent) for extent in row.shape))] = row
         return array
 
 

@@ -36,7 +36,8 @@ def _tensors(structure: Any) -> Any:
 
 
 def _rows_of(elems: Any) -> Any:
-    elems = _tensors(elems)
+    """Through `identity`, so that a variable's gradient is dense: every row of it is read."""
+    elems = structures.map_structure(identity, elems)
     if not structures.flatten(elems):
         raise ValueError("elems is empty")
     for x in structures.flatten(elems):

@@ -182,23 +182,36 @@ class ListErase(ListOp):
         return Elements.of(items).changed(dict.fromkeys(index.ravel().tolist()))
 
 
+@register_op("ListOutline")
+class ListOutline(ListOp):
+    """An empty matrix with a row for each place of a list. A gradient tapes this, and not the list."""
+
+    def infer(self, items: TensorSpec) -> TensorSpec:  # type: ignore[override]
+        return TensorSpec(dtypes.bool, (None, 0))
+
+    def lower(self, items: ir.Value) -> ir.Value:
+        return ir.constant(np.zeros((items.shape[0], 0), bool))
+
+    def compute(self, items: Any) -> np.ndarray:
+        return np.zeros((items.end if isinstance(items, Elements) else len(items), 0), bool)
+
+
 @register_op("ListSpread")
 class ListSpread(ListOp):
-    """A list like a model, with zeros but for a value added in some places. Those that the model lacks are left out."""
+    """A list of zeros, with a value added in some places. Those beyond the outline are left out."""
 
-    input_names = ("model", "index", "value")
-    shape_inputs = (0,)
+    input_names = ("outline", "index", "value")
 
-    def lower(self, model: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
-        if is_blank(model.shape, self.list_type):
-            return ir.full([0], 0, model.dtype)
-        shape = common_shape([model.shape, (1, *value.shape[index.rank :])], self.list_type)
-        return put(widened(value, index.shape + shape[1:]), shape, ir.cast(index, np.int64), 0)
+    def infer(self, outline: TensorSpec, index: TensorSpec, value: TensorSpec) -> TensorSpec:  # type: ignore[override]
+        return TensorSpec(dtypes.list_of(value.dtype), None)
 
-    def compute(self, model: Any, index: np.ndarray, value: Any) -> Elements:
+    def lower(self, outline: ir.Value, index: ir.Value, value: ir.Value) -> ir.Value:
+        return put(value, (outline.shape[0], *value.shape[index.rank :]), ir.cast(index, np.int64), 0)
+
+    def compute(self, outline: np.ndarray, index: np.ndarray, value: Any) -> Elements:
         sums: dict[int, Any] = {}
         for row, place in enumerate(index.ravel().tolist()):
-            if _element(model, place) is not None:
+            if place < len(outline):
                 term = value[row, ...] if index.ndim else value
                 sums[place] = np.asarray(sums[place] + term) if place in sums else term
         return Elements(sums)
@@ -307,6 +320,12 @@ def empty_list(dtype: DType) -> Tensor:
     return apply_op("ListEmpty", dtype=dtype)
 
 
+def concatenated(items: Tensor, size: Tensor, element: Dims, name: str | None = None) -> Tensor:
+    """The first `size` elements, joined along their first axis."""
+    lengths = apply_op("ListLengths", [items, size])
+    return apply_op("ListConcat", [items, lengths], name, shape=element and (None, *element[1:]))
+
+
 def zeros_for(x: Tensor) -> Tensor:
     """The zero gradient for a tensor or a list."""
     return empty_list(x.dtype) if x.dtype.depth else zeros_like(x)
@@ -323,7 +342,9 @@ def read(
 @RegisterGradient("ListRead")
 def _ListReadGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     items, index, *model = op.inputs
-    return [apply_op("ListSpread", [items, index, grad], is_tape=op.attrs["is_tape"]), None, *[None] * len(model)]
+    with op.graph._inside(items.op.block):
+        outline = apply_op("ListOutline", [items])
+    return [apply_op("ListSpread", [outline, index, grad], is_tape=op.attrs["is_tape"]), None, *[None] * len(model)]
 
 
 @RegisterGradient("ListSpread")
@@ -362,3 +383,4 @@ def _ListSplitGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
 
 NotDifferentiable("ListEmpty")
 NotDifferentiable("ListLengths")
+NotDifferentiable("ListOutline")

@@ -226,9 +226,7 @@ class TensorArray:
     def concat(self, name: str | None = None) -> Tensor:
         """All of the elements, joined along their first axis."""
         with self._scope(name, "Concat") as scope:
-            lengths = apply_op("ListLengths", [self._items, self._size])
-            dims = self._dims and (None, *self._dims[1:])
-            return apply_op("ListConcat", [self._items, lengths], scope, shape=dims)
+            return lists.concatenated(self._items, self._size, self._dims, scope)
 
     def split(self, value: Any, lengths: Any, name: str | None = None) -> Self:
         """An array of the pieces of `value` along its first axis, which have these `lengths`."""
