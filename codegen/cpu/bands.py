@@ -14,8 +14,9 @@ from typing import NamedTuple
 from codegen.cpu.host import Host
 from codegen.cpu.nests import emit_map, emit_reduction
 from codegen.cpu.products import emit_contraction
-from codegen.cpu.routines import Arguments, ceil_div, new_entry
-from codegen.cpu.task import ALIGNMENT, ENTRY, Address, Argument, Routine, Task
+from codegen.cpu.products.ahead import PackedContraction
+from codegen.cpu.routines import Arguments, ceil_div, end, new_entry, round_up
+from codegen.cpu.task import ALIGNMENT, Address, Argument, Routine, Task
 from codegen.ir import Shape
 from codegen.kernels import (
     Access,
@@ -32,7 +33,7 @@ from codegen.kernels import (
     memory_of,
 )
 from codegen.llvm.builder import I64
-from codegen.passes.memory import plan_arena
+from codegen.passes.memory import first_and_last_uses, plan_arena
 
 Nest = Map | Reduction | Contraction
 
@@ -114,6 +115,8 @@ def _tallest_band(chain: Chain, host: Host) -> int:
 
 
 def outer_extents(nest: Nest) -> Shape:
+    if isinstance(nest, PackedContraction) and nest.transposed:
+        return ()  # Its rows lie in panels, which a band cannot cut.
     if isinstance(nest, Contraction):
         return nest.batch or nest.rows
     return nest.extents if isinstance(nest, Map) else nest.kept
@@ -208,15 +211,12 @@ def _bands_task(chain: Chain, first: int, height: int, bands: int, host: Host) -
     stand_ins = {b: replace(b, size=height * rows.step) for b, rows in chain.written.items() if b in chain.private}
     tasks, following = (band_tasks(chain, start, height, stand_ins, host) for start in (first, first + height))
     shared = _count_users(chain.kernels)
-    lifetimes: dict[Buffer, tuple[int, int, int]] = {}
-    for time, task in enumerate(tasks):
-        for word in task.arguments:
-            if isinstance(word, Address) and word.buffer not in shared:
-                lifetimes[word.buffer] = (lifetimes.get(word.buffer, (time,))[0], time, word.buffer.nbytes)
+    uses = first_and_last_uses(task.buffers for task in tasks)
+    lifetimes = {buffer: (*times, buffer.nbytes) for buffer, times in uses.items() if buffer not in shared}
     places, scratch_bytes = plan_arena(lifetimes, ALIGNMENT)
     # The scratch starts with the arguments of the task that is running, and then that task's own scratch.
-    table_bytes = ceil_div(8 * max(len(task.arguments) for task in tasks), ALIGNMENT) * ALIGNMENT
-    start = table_bytes + ceil_div(max(task.scratch_bytes for task in tasks), ALIGNMENT) * ALIGNMENT
+    table_bytes = round_up(8 * max(len(task.arguments) for task in tasks), ALIGNMENT)
+    start = table_bytes + round_up(max(task.scratch_bytes for task in tasks), ALIGNMENT)
 
     def recipe(word: Argument, next_word: Argument) -> list[Argument]:
         """The word in band 0, what each band adds, and whether the address of the scratch is added."""
@@ -254,5 +254,4 @@ def _band_routine(host: Host) -> Routine:
         with function.loop(0, chunks) as each:
             function.call(routine, [words, each.index, scratch + (table + 1).load()])
         tasks.next = [recipes + count * 3]
-    function.export(ENTRY)
-    return Routine("bands", str(function.module))
+    return end(function, "bands")

@@ -6,11 +6,13 @@ import numpy as np
 import pytest
 
 from codegen import ir
+from codegen.cpu import backend, bands
 from codegen.cpu.backend import CpuBackend, emit_schedule
 from codegen.cpu.control import strands
-from codegen.cpu.host import current_host
+from codegen.cpu.host import current_host, named_host
 from codegen.cpu.products.ahead import PackedContraction
 from codegen.cpu.rows import tuning
+from codegen.kernels import Tuning
 from codegen.passes.pipeline import schedule
 from tests.support.agreement import assert_backend_agrees
 from tests.support.guard_pages import guard_pages
@@ -53,6 +55,25 @@ def test_recurrences_with_packed_weights(rows, width, dtype, eager_strands, monk
         assert_backend_agrees(CpuBackend(3, HOST), case)
     assert packed
     assert has_strands(case.program) == (rows in (13, 32))
+
+
+def test_weights_on_the_left_are_packed_whole_and_not_cut_into_bands(monkeypatch):
+    def body(_, x, weights):
+        y = ir.remainder(ir.contract(weights, x), 5)
+        y -= ir.reduce("max", y, [1], keepdims=True)
+        return [ir.reduce("add", ir.reshape(y * y, [16, *x.shape]), [0])]
+
+    monkeypatch.setattr(bands, "_FEWEST_ROWS_OF_A_PRODUCT", 1)
+    feeds = whole_numbers((40, 3), (640, 40))
+    x, weights = feeds
+    host = replace(HOST, l2_bytes=16384, cores=1)
+    monkeypatch.setattr(backend, "tuning", lambda host: Tuning(widest_row_product=0))
+    assert_backend_agrees(CpuBackend(1, host), exact_case(repeat(5, body, [x], [weights]), feeds))
+
+
+def test_bands_of_unequal_height_share_packed_weights(eager_strands):
+    host = replace(named_host("haswell") if HOST.has("avx2") else HOST, cores=3)
+    assert_backend_agrees(CpuBackend(3, host), recurrence(6, 13, 160))
 
 
 def flipped(x, axis):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.methods import Method, Packing, choose_method, estimate_cycles, possible_methods
+from codegen.cpu.products.blocks import MOST_POINTERS, tallest_block
+from codegen.cpu.products.methods import FEW_ROWS, Method, Packing, choose_method, estimate_cycles, possible_methods
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.routines import ceil_div
 from codegen.kernels import Access, Affine, Body, Bound, Buffer, Contraction, Formula, Instruction, Map
@@ -28,8 +29,9 @@ class PackedContraction(Contraction):
         (depth,), panel = product.right.depth, self.width * host.lanes(product.dtype)
         # The first column of each panel is where these strides say.
         right = replace(product.right, access=Access(self.panels, Affine(0, (0, depth, panel))))
-        fitting = [method for method in _methods(product, host) if method.block.width == self.width]
-        return fitting[0]._replace(product=replace(product, right=right))
+        method = _methods(product, host)[0]
+        block = tallest_block(host, self.width, product.left.count if product.left.count <= FEW_ROWS else MOST_POINTERS)
+        return method._replace(product=replace(product, right=right), block=block)
 
 
 def _methods(product: Product, host: Host) -> list[Method]:
