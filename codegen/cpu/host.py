@@ -94,8 +94,8 @@ def core_quota() -> int:
 def usable_memory() -> int:
     """In bytes: the machine's memory, within the limits of this container and this process."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    if (quota := _read(Path("/sys/fs/cgroup/memory.max"))).isdigit():
-        limits.append(int(quota))
+    quotas = (_read(Path("/sys/fs/cgroup", name)) for name in ("memory.max", "memory/memory.limit_in_bytes"))
+    limits += map(int, filter(str.isdigit, quotas))
     if (space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         limits.append(space)
     return min(limits)

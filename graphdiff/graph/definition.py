@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from codegen import ir
 from graphdiff.graph.dtypes import DType
-from graphdiff.graph.shapes import Dims, format_dims
+from graphdiff.graph.shapes import Dims, format_dims, is_known
 
 if TYPE_CHECKING:
     from graphdiff.graph.operation import Operation
@@ -18,6 +19,7 @@ _KIND_NAMES = {"b": "bool", "i": "integer", "u": "unsigned", "f": "floating", "c
 
 OUT_OF_ROOM = "a list has outgrown its capacity"
 """The message of a check after whose failure the session makes more room, and runs again."""
+_MOST_STATIC_ELEMENTS = 2**20
 
 
 class NeedsHost(Exception):
@@ -191,6 +193,16 @@ def as_outputs(results: Any) -> list[Any]:
     if isinstance(results, list | tuple):
         return list(results)
     return [] if results is None else [results]
+
+
+def check_static_sizes(op: Operation, specs: Sequence[TensorSpec]) -> None:
+    """Python walks a static input's elements, and a few bytes can describe a constant with billions of them."""
+    for position in static_positions(op) if specs else ():
+        shape = specs[position].shape
+        if is_known(shape) and math.prod(shape) > _MOST_STATIC_ELEMENTS:
+            raise ValueError(
+                f"input {position} decides a shape, so it may have {_MOST_STATIC_ELEMENTS:,} elements at most"
+            )
 
 
 def static_positions(op: Operation) -> list[int]:

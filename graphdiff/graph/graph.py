@@ -10,7 +10,7 @@ from typing import Any
 
 from graphdiff.graph import defaults
 from graphdiff.graph.blocks import Block, admit, admit_control, out_of_reach
-from graphdiff.graph.definition import OPS, as_outputs
+from graphdiff.graph.definition import OPS, as_outputs, check_static_sizes
 from graphdiff.graph.devices import merge_devices, parse_device
 from graphdiff.graph.errors import describe_failure
 from graphdiff.graph.operation import Operation, Tensor, TensorLike
@@ -119,7 +119,10 @@ class Graph:
                 op.inputs = inputs = tuple(map(self._admit, inputs))
             if op.control_inputs:
                 op.control_inputs = [other for other in op.control_inputs if admit_control(block, other)]
-            inferred = as_outputs(op.definition(op).infer(*[tensor.spec for tensor in inputs]))
+            specs = [tensor.spec for tensor in inputs]
+            if op.definition.static_inputs:
+                check_static_sizes(op, specs)
+            inferred = as_outputs(op.definition(op).infer(*specs))
             for spec in inferred:
                 check_rank(spec.shape)
         except (TypeError, ValueError) as error:

@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen import ir
 from graphdiff.graph import dtypes
-from graphdiff.graph.definition import KnownSpec, Op, TensorSpec, as_outputs
+from graphdiff.graph.definition import KnownSpec, Op, TensorSpec, as_outputs, check_static_sizes
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.graph.shapes import check_rank, is_known
 
@@ -56,6 +56,7 @@ def _apply(definition: Op, method: Callable[..., Any], inputs: Sequence[Any]) ->
     if definition.widens_float16 and any(spec.dtype is dtypes.float16 for spec in specs):
         inputs = [_widened(x) for x in inputs]
     try:
+        check_static_sizes(op, specs)
         definition.inferred = as_outputs(definition.infer(*specs))
         for spec in definition.inferred:
             check_rank(spec.shape)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 LARGEST = 1024
 """The most elements that are worked out for one tensor."""
+_LARGEST_CONSTANT = 2**28
+"""One element can be repeated more often than a shape rule could look at."""
 
 
 class Elements(NamedTuple):
@@ -81,7 +83,7 @@ def _elements(spec: GraphSpec) -> Elements | None:
 
 def _work_out(op: Operation) -> list[Elements | None]:
     nothing: list[Elements | None] = [None] * len(op.outputs)
-    if op.type == "Const":
+    if op.type == "Const" and op.attrs["value"].size <= _LARGEST_CONSTANT:
         return [Elements(op.attrs["value"], np.broadcast_to(False, op.attrs["value"].shape))]
     if _can_interpret(op):
         return _interpret(op) or nothing

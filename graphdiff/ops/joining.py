@@ -61,6 +61,11 @@ class Concat(Op):
         return ir.concat(inputs[:-1], inputs[-1].item())
 
 
+def _check_count(pieces: int, least: int) -> None:
+    if not least <= pieces <= 2**20:
+        raise ValueError(f"the number of pieces must be from {least} to {2**20:,}, not {pieces}")
+
+
 class Cut(Op):
     """Consecutive pieces of a tensor along one axis."""
 
@@ -87,8 +92,7 @@ class Split(Cut):
     static_inputs = (0,)
 
     def infer(self, axis: TensorSpec, x: TensorSpec) -> list[TensorSpec]:
-        if self.num_split < 1:
-            raise ValueError(f"the number of pieces must be positive, not {self.num_split}")
+        _check_count(self.num_split, 1)
         return self.pieces(x, axis, self._sizes)
 
     def _sizes(self, extent: int | None) -> list[int | None]:
@@ -109,6 +113,7 @@ class SplitV(Cut):
 
     def infer(self, x: TensorSpec, sizes: TensorSpec, axis: TensorSpec) -> list[TensorSpec]:
         self.require_kind(sizes, "iu")
+        _check_count(self.num_split, 0)
         merge_dims(sizes.shape, (self.num_split,))
         return self.pieces(x, axis, functools.partial(_completed, sizes.partial or (None,) * self.num_split))
 
@@ -152,6 +157,7 @@ class Unpack(Op):
     widens_float16 = False
 
     def infer(self, x: TensorSpec) -> list[TensorSpec]:
+        _check_count(self.num, 0)
         if x.shape is None:
             return [x] * self.num
         axis = positive_axis(self.axis, x.rank)

@@ -243,6 +243,8 @@ class ArgExtreme(Op):
         axis = positive_axis(axis, x.rank)
         if x.shape[axis] == 0:
             raise ValueError(f"axis {axis} is empty")
+        if (x.shape[axis] or 0) - 1 > self.output_type.max:
+            raise ValueError(f"a place among {x.shape[axis]} may not fit {self.output_type.name}")
         return TensorSpec(self.output_type, x.shape[:axis] + x.shape[axis + 1 :])
 
     def lower(self, x: ir.Value, axis_input: np.ndarray) -> ir.Value:

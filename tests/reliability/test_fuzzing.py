@@ -62,7 +62,7 @@ def test_random_programs_are_right_and_reach_the_risky_optimisations(first):
         report = examine(seed, seen := set())
         assert report is None, report
         tally.update(seen)
-    assert RISKY | {"finite differences", "order 3", "on gpu", "row tiles off"} <= tally.keys()
+    assert RISKY | {"Winograd", "finite differences", "order 3", "on gpu", "row tiles off"} <= tally.keys()
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,20 @@ def test_rank_32_works_and_33_is_refused(session):
         session.run(-anything, {anything: x[None]})
 
 
+def test_a_few_bytes_cannot_ask_for_endless_work():
+    with pytest.raises(ValueError, match="Sum.*may have 1,048,576 elements at most"):
+        tf.reduce_sum([1.0], tf.zeros([2**31 - 1], tf.int32))
+    assert tf.get_static_value(tf.constant(0, shape=[2**28, 2**28])) is None
+    for cut in lambda x: tf.split(x, 2**31 - 1), lambda x: tf.unstack(x, 2**31 - 1):
+        with pytest.raises(ValueError, match="1,048,576"):
+            cut(tf.placeholder(tf.float32))
+
+
+def test_a_position_that_may_not_fit_its_dtype_is_refused():
+    with pytest.raises(ValueError, match="ArgMax.*may not fit int32"):
+        tf.argmax(tf.placeholder(tf.int8, [2**31 + 1]), output_type=tf.int32)
+
+
 def test_bodies_nest_32_deep_and_no_deeper(session):
     def nested(depth, x):
         if depth % 8:

@@ -54,7 +54,7 @@ def test_positions_and_counts_past_2_to_the_31(session):
 
     assert evaluate(session, measures, marked(np.int8), PLACES[2]) == (SIZE, SIZE, SIZE - 1, SIZE, 3, 3, 4, 6)
     for narrow in tf.size, tf.shape, lambda x: tf.argmax(x, output_type=tf.int32):
-        with pytest.raises((ValueError, tf.errors.InvalidArgumentError), match="int32"):
+        with pytest.raises((TypeError, ValueError), match="int32"):
             evaluate(session, narrow, marked(np.int8))
 
 
@@ -74,7 +74,9 @@ def test_products_regions_and_convolutions_past_2_to_the_31(session):
     square = evaluate(session, lambda x: tf.matmul(x, x[:, -2:], transpose_a=True), x)
     np.testing.assert_allclose(square, rows.T @ rows[:, -2:])
     images, weights = x.reshape(-1, 32, 32, 64), w.reshape(1, 1, 64, 2)
-    pooled = evaluate(session, lambda x, w: tf.nn.max_pool(tf.nn.conv2d(x, w, 1, "SAME"), 2, 2, "SAME"), images, weights)
+    pooled = evaluate(
+        session, lambda x, w: tf.nn.max_pool(tf.nn.conv2d(x, w, 1, "SAME"), 2, 2, "SAME"), images, weights
+    )
     np.testing.assert_allclose(pooled.sum((0, 1, 2)), totals @ w, rtol=1e-6)
     (spread,) = evaluate(session, lambda x: [tf.gradients(tf.reduce_mean(x * x), x)[0][-1]], x)
     np.testing.assert_allclose(spread, 2 * x[-1] / SIZE, rtol=1e-6)
@@ -91,19 +93,20 @@ def chain(count):
 
 def recurrence(count):
     y, w = x, tf.constant(np.eye(8, dtype="f") / 2)
-    while len(x.graph.get_operations()) < count * 0.3:
+    while len(x.graph.get_operations()) < count / 2:
         for _ in range(50):
             y = tf.tanh(y @ w + x)
     return tf.gradients(y, [x, w])
 
 def fan(count):
-    return [tf.add_n([tf.reduce_sum(tf.cos(x[k % 16] * float(k))) for k in range(count // 11)])]
+    return [tf.add_n([tf.reduce_sum(tf.cos(x[k % 16] * float(k))) for k in range(count // 9)])]
 
 start, before = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 x = tf.placeholder(tf.float32, [16, 8])
 results = tf.Session().run({shape}({count}), {{x: np.full([16, 8], 0.25)}})
 assert all(np.isfinite(y).all() for y in results)
-print(len(x.graph.get_operations()), time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+print(len(x.graph.get_operations()), time.process_time() - start, peak - before)
 """
 
 

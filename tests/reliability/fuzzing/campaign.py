@@ -58,7 +58,9 @@ def _watching(seen):
         seen.update(type(kernel).__name__ for kernel in kernels)
         seen.update(f"{type(kernel).__name__} in a commit" for kernel in scheduled.commit)
         seen.update("epilogue" for x in kernels if isinstance(x, Contraction) and x.finish.body.instructions)
-        return emit(scheduled, host)
+        work = emit(scheduled, host)
+        seen.update("Winograd" for routine in work.routines if routine.label == "guard")
+        return work
 
     def watched_schedule(*arguments):
         with mock.patch.object(simplify, "merged_sweeps", merged_sweeps):

@@ -10,8 +10,10 @@ import numpy as np
 import graphdiff as tf
 from codegen import ir
 from codegen.cpu import backend, host
+from codegen.cpu.products.winograd import Tiling
 from codegen.ir import interpreter
 from codegen.ptx.backend import GpuBackend
+from codegen.ptx.devices import visible_devices
 from graphdiff.session import placement
 from tests.support.guard_pages import guard_pages
 from tests.support.interpreter_backend import InterpreterBackend
@@ -23,23 +25,21 @@ _EXACT_FUNCTIONS = ("neg", "abs", "max", "min", "floor", "rint", "select", "real
 class Engine(NamedTuple):
     """`processor` is a name in `PROCESSORS`, `native`, `gpu` or `interpreter`.
 
-    With `small_caches`, small arrays are cut into the blocks and bands that otherwise only large ones are.
+    With `as_if_large`, small arrays get the blocks, bands and Winograd tiles that otherwise only large ones do.
     """
 
     processor: str
     row_tiles: bool = True
-    small_caches: bool = False
+    as_if_large: bool = False
 
     def open(self):
         if self.processor == "interpreter":
             return InterpreterBackend()
         if self.processor == "gpu":
             with mock.patch.dict("os.environ", GRAPHDIFF_GPU="simulate"):
-                from codegen.ptx.devices import visible_devices
-
                 return GpuBackend(visible_devices()[0])
         chosen = host.current_host() if self.processor == "native" else host.named_host(self.processor)
-        if self.small_caches:
+        if self.as_if_large:
             chosen = replace(chosen, l1_bytes=4 << 10, l2_bytes=16 << 10, l3_bytes=64 << 10, cores=3)
         return backend.CpuBackend(3, chosen)
 
@@ -49,6 +49,9 @@ class Engine(NamedTuple):
         stack.enter_context(mock.patch.object(placement, "open_cpu", lambda config: self.open()))
         stack.enter_context(mock.patch.object(placement, "find_gpus", list))
         stack.enter_context(guard_pages())
+        if self.as_if_large:
+            cycles = Tiling.cycles
+            stack.enter_context(mock.patch.object(Tiling, "cycles", lambda *arguments: cycles(*arguments) / 1000))
         if not self.row_tiles:
             usual = backend.tuning
             stack.enter_context(mock.patch.object(backend, "tuning", lambda x: replace(usual(x), widest_row_product=0)))

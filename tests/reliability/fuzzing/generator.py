@@ -30,7 +30,9 @@ CONTROL = [effects.conditional, effects.loop, effects.loop, effects.over_rows, e
 
 def random_program(seed, portable=False):
     w = Writer(seed, portable)
-    theme = w.choice([assorted] * 10 + [stateful] * 3 + [controlled] * 3 + [network] * 2 + [pipeline] * 3)
+    theme = w.choice(
+        [assorted] * 10 + [stateful] * 3 + [controlled] * 3 + [network] * 2 + [pipeline] * 3 + [convolution]
+    )
     while not w.attempt(theme):
         pass
     return w.program()
@@ -81,6 +83,17 @@ def network(w):
     loss = w.let(f"tf.reduce_{w.choice(['mean', 'sum'])}(tf.{w.choice(['square', 'square', 'cos'])}({residual}))")
     w.each(f"gradient({loss}, {str(weights)[1:-1]})")
     play(w, WRITES, w.chance(0.2))
+
+
+def convolution(w):
+    """With enough channels for Winograd's tiles."""
+    dtype, channels, filters = w.choice(FLOATS), w.choice([8, 9, 16, 19]), w.choice([8, 16, 17, 33])
+    x = w.fresh(dtype, (w.randint(1, 4), w.randint(5, 12), w.randint(5, 12), channels))
+    weights = w.fresh(dtype, (*w.choice([(3, 3), (3, 3), (2, 3), (5, 5), (1, 4)]), channels, filters), "small")
+    y = w.let(f"tf.nn.conv2d({x}, {weights}, [1] * 4, {w.choice(['SAME', 'VALID'])!r})")
+    y = w.let(w.choice(["{}", "tf.nn.relu({})", "tf.nn.avg_pool({} + 1, 2, 2, 'SAME')"]).format(y))
+    if w.chance(0.5):
+        w.each(f"gradient({y} * {y}, {w.choice([x, weights, weights])})")
 
 
 def pipeline(w):
