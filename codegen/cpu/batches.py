@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from codegen.cpu.host import Host
-from codegen.cpu.routines import Arguments, new_entry
-from codegen.cpu.task import ENTRY, Argument, Routine, Task
+from codegen.cpu.routines import Arguments, end, new_entry
+from codegen.cpu.task import Argument, Routine, Task
 
 # This many tasks are worth sharing, even if none of them is by itself.
 _FEWEST_SMALL_TASKS_TO_SHARE = 256
@@ -31,5 +31,4 @@ def _dispatcher(host: Host) -> Routine:
     table, chunk, scratch = function.parameters
     entry = Arguments(table + chunk * _WORDS_PER_CHUNK)
     function.call(entry.pointer("u1"), [table + entry.integer(), entry.integer(), scratch])
-    function.export(ENTRY)
-    return Routine("dispatcher", str(function.module))
+    return end(function, "dispatcher")

@@ -1,16 +1,12 @@
 """A compiled program, as a function of its feeds."""
 
-from collections.abc import Mapping, Sequence
 from operator import call
 
 import numpy as np
 
-from codegen.cpu.host import Host
-from codegen.cpu.memory import SharedArena, result_maker
-from codegen.cpu.plan import LinkedPlan, Work
-from codegen.cpu.task import Task
+from codegen.cpu.memory import result_maker
+from codegen.cpu.plan import LinkedPlan
 from codegen.ir import CheckFailed, Program
-from codegen.kernels import Buffer
 
 
 class CpuExecutable:
@@ -33,9 +29,3 @@ class CpuExecutable:
             return CheckFailed(*self._checks[status - 1])
         types = ", ".join(f"{dtype}{list(shape)}" for dtype, shape in self._feed_types)
         return ValueError(f"The feeds do not have the types that the program was compiled for: ({types}).")
-
-
-def run_tasks(tasks: Sequence[Task], arrays: Mapping[Buffer, np.ndarray], host: Host, threads: int = 1) -> None:
-    """Run tasks once, on contiguous arrays. Constants and temporaries need none."""
-    plan = LinkedPlan(Work(tasks, bound=arrays), host, threads, SharedArena())
-    plan.run()

@@ -14,6 +14,7 @@ import llvmlite.binding as llvm
 from codegen.cache import recall, remember
 from codegen.cpu.host import Host
 from codegen.cpu.objects import cache_key, joint_object_code
+from codegen.cpu.routines import ceil_div
 from codegen.llvm.binding import lock
 
 MOST_UNUSED_ROUTINES = 2048
@@ -68,7 +69,7 @@ def _images(texts: Sequence[str], host: Host, threads: int) -> dict[bytes, list[
 
 def _bundles(texts: Sequence[str], threads: int) -> list[list[str]]:
     """Of about equal length, and as many for each thread."""
-    rounds = -(-len(texts) // (ROUTINES_IN_A_BUNDLE * threads))
+    rounds = ceil_div(len(texts), ROUTINES_IN_A_BUNDLE * threads)
     bundles: list[list[str]] = [[] for _ in range(min(len(texts), rounds * threads))]
     lengths = [0] * len(bundles)
     for text in sorted(texts, key=len, reverse=True):

@@ -14,7 +14,7 @@ from codegen.cpu.runtime.pool import pool_address
 from codegen.cpu.runtime.runner import runner, runtime_text
 from codegen.cpu.task import ALIGNMENT, Address, Routine, Slot, Task
 from codegen.kernels import Buffer, Window
-from codegen.passes.memory import across_loops, plan_arena
+from codegen.passes.memory import across_loops, first_and_last_uses, plan_arena
 
 
 @dataclass(eq=False)
@@ -44,18 +44,10 @@ class Work:
 
     def lay_out_temporaries(self) -> tuple[dict[Buffer, int], int]:
         """Each one's offset in the arena, and the arena's size."""
-        uses = [
-            (time, argument.buffer)
-            for time, task in enumerate(self.steps)
-            for argument in task.arguments
-            if isinstance(argument, Address) and argument.buffer.kind == "temporary"
-        ]
-        if self.verdicts is not None:
-            uses.append((len(self.steps), self.verdicts))
-        lifetimes: dict[Buffer, tuple[int, int, int]] = {}
-        for time, buffer in uses:
-            if buffer not in self.bound:
-                lifetimes[buffer] = (lifetimes.get(buffer, (time,))[0], time, buffer.nbytes)
+        uses = first_and_last_uses([*(task.buffers for task in self.steps), [self.verdicts] if self.verdicts else []])
+        lifetimes = {
+            x: (*times, x.nbytes) for x, times in uses.items() if x.kind == "temporary" and x not in self.bound
+        }
         ends = ((time + 1, task.jump.distance) for time, task in enumerate(self.tasks) if task.jump)
         loops = [range(end + distance, end) for end, distance in ends if distance < 0]
         return plan_arena(across_loops(lifetimes, loops) if loops else lifetimes, ALIGNMENT)

@@ -1,13 +1,18 @@
-"""What every routine starts from: a module for the host, a task's entry, and its table of arguments."""
+"""What all routines share: how one begins and ends, its table of arguments, and arithmetic on sizes."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from codegen.cpu.host import Host
-from codegen.llvm.builder import I64, U8, Function, Module, Pointer, PointerTo, Register, Target
+from codegen.cpu.task import ENTRY, Routine
+from codegen.llvm.builder import I32, I64, U8, Function, Module, Pointer, PointerTo, Register, Target
 
 MOST_REMEMBERED_TEXTS = 2048
+CACHE_LINE = 64
+TABLE = PointerTo(I64)
 
 
 def new_module(host: Host) -> Module:
@@ -16,9 +21,25 @@ def new_module(host: Host) -> Module:
     return Module(target, f"nounwind alignstack({host.vector_bytes})")
 
 
+def begin(host: Host, parameters: Sequence[np.dtype | PointerTo]) -> Function:
+    return Function(new_module(host), parameters)
+
+
 def new_entry(host: Host) -> Function:
     """A function with a task's parameters: its arguments, the chunk and the scratch."""
-    return Function(new_module(host), [PointerTo(I64), I64, PointerTo(U8)])
+    return begin(host, [TABLE, I64, PointerTo(U8)])
+
+
+def end(function: Function, label: str) -> Routine:
+    function.export(ENTRY)
+    return Routine(label, str(function.module))
+
+
+def prefetch(pointer: Pointer, *, nearest: bool = True) -> None:
+    """Ask for a line to be brought into L1, or else L2. The address may be anywhere."""
+    function = pointer.function
+    read, locality, data = (function.constant(number, I32) for number in (0, 3 if nearest else 2, 1))
+    function.call("llvm.prefetch.p0", [pointer, read, locality, data])
 
 
 class Arguments:
@@ -44,6 +65,30 @@ class Arguments:
 
 def ceil_div(count: int, divisor: int) -> int:
     return -(-count // divisor)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
+def odd_lines(count: int, dtype: np.dtype) -> int:
+    """A stride for `count` elements. An odd number of cache lines spreads a block over all the cache's sets."""
+    line = CACHE_LINE // dtype.itemsize
+    return (ceil_div(count, line) | 1) * line
+
+
+def row_major_strides(extents: Sequence[int], last: int) -> tuple[int, ...]:
+    return tuple(last * math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
+
+
+def unravel(index: Register, later_extents: Sequence[Register]) -> list[Register]:
+    """The coordinates of a flat index, given every extent but the first."""
+    coordinates = []
+    for extent in reversed(later_extents):
+        quotient = index // extent
+        coordinates.append(index - quotient * extent)
+        index = quotient
+    return [index, *reversed(coordinates)]
 
 
 def dot(left: Iterable[Register], right: Iterable[Register], start: Register) -> Register:

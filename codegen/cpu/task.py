@@ -67,3 +67,7 @@ class Task:
     """Private to the thread. What an earlier chunk left there is arbitrary."""
     jump: Jump | None = None
     """Taken after the task, which is not parallel."""
+
+    @property
+    def buffers(self) -> list[Buffer]:
+        return [argument.buffer for argument in self.arguments if isinstance(argument, Address)]

@@ -27,6 +27,15 @@ def plan_arena(lifetimes: Mapping[Key, Lifetime], alignment: int) -> tuple[dict[
     return dict(zip(lifetimes, best, strict=True)), size(best)
 
 
+def first_and_last_uses(uses: Iterable[Iterable[Key]]) -> dict[Key, tuple[int, int]]:
+    """`uses` has the keys that are used at each time."""
+    times: dict[Key, tuple[int, int]] = {}
+    for time, keys in enumerate(uses):
+        for key in keys:
+            times[key] = (times[key][0] if key in times else time, time)
+    return times
+
+
 def across_loops(lifetimes: Mapping[Key, Lifetime], loops: Iterable[range]) -> dict[Key, Lifetime]:
     """A block that is used both inside a loop and outside it lives through all of that loop."""
     around: dict[int, list[range]] = defaultdict(list)

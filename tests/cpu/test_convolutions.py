@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from codegen.cpu.executable import run_tasks
 from codegen.cpu.products import emit_contraction
 from codegen.cpu.products.axes import pick_axes
 from codegen.cpu.products.emit import emit_method
@@ -14,6 +13,7 @@ from codegen.cpu.task import Routine
 from codegen.kernels import Access, Affine, Bound, Contraction
 from tests.support.accesses import Memory, hosts
 from tests.support.contractions import HOST, check, exact_product, plain, stored, with_small_caches
+from tests.support.tasks import run_tasks
 
 F32, F64 = map(np.dtype, ("float32", "float64"))
 

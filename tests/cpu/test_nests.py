@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 
-from codegen.cpu.executable import run_tasks
 from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter
 from codegen.kernels import Access, Affine, Body, Bound, Buffer, Formula, Instruction, Map, Reduction, Scan, Scatter
 from tests.support.accesses import Memory, hosts
+from tests.support.tasks import run_tasks
 
 F32, F64, I64 = map(np.dtype, ("f4", "f8", "i8"))
 UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 
-from codegen.cpu.executable import run_tasks
 from codegen.cpu.products import emit_contraction
 from codegen.cpu.products.emit import emit_method
 from codegen.cpu.products.methods import possible_methods
@@ -14,6 +13,7 @@ from codegen.cpu.task import Routine
 from codegen.kernels import Access, Affine, Body, Bound, Buffer, Contraction, Formula, Instruction
 from tests.support.accesses import Memory, hosts
 from tests.support.contractions import HOST, check, exact_product, plain, stored, with_small_caches
+from tests.support.tasks import run_tasks
 
 F32, F64, I64, BOOL = map(np.dtype, ("float32", "float64", "int64", "bool"))
 

@@ -5,7 +5,6 @@ import dataclasses
 import numpy as np
 import pytest
 
-from codegen.cpu.executable import run_tasks
 from codegen.cpu.rows import emit_region, layout
 from codegen.cpu.rows.chunks import MOST_CHUNKS, cut_chunks
 from codegen.cpu.rows.maps import worth_fusing
@@ -25,6 +24,7 @@ from codegen.kernels import (
     Tile,
 )
 from tests.support.accesses import Memory, hosts
+from tests.support.tasks import run_tasks
 
 F32, F64, I64, BOOL = map(np.dtype, ("float32", "float64", "int64", "bool"))
 HOST = hosts()["native"]

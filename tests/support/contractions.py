@@ -6,11 +6,11 @@ from unittest import mock
 
 import numpy as np
 
-from codegen.cpu.executable import run_tasks
 from codegen.cpu.products import emit_contraction
 from codegen.kernels import Body, Formula, Instruction
 from tests.support.accesses import hosts
 from tests.support.guard_pages import fenced
+from tests.support.tasks import run_tasks
 
 HOST = hosts()["native"]
 

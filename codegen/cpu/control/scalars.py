@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeGuard
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, new_entry
-from codegen.cpu.task import ENTRY, Address, Argument, Routine, Task
+from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, end, new_entry
+from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.ir import Combiner
 from codegen.kernels import Access, Affine, Body, Buffer, Instruction, Kernel, Map, Scatter
 from codegen.llvm.bodies import apply, emit_body
@@ -108,8 +108,7 @@ def _routine(cells: tuple[np.dtype, ...], steps: tuple[_Points | _OneRow, ...], 
         writer.write(steps)
     for cell in written:
         homes[cell].store(writer.cells[cell])
-    function.export(ENTRY)
-    return Routine("scalars", str(function.module))
+    return end(function, "scalars")
 
 
 class _Writer:

@@ -18,8 +18,8 @@ from codegen.cpu.control.scalars import is_scalar, scalar_task
 from codegen.cpu.control.windows import WORDS_PER_MOVE, motion, moved
 from codegen.cpu.host import Host
 from codegen.cpu.nests import costs, emit_map
-from codegen.cpu.routines import Arguments, ceil_div, new_entry
-from codegen.cpu.task import ENTRY, Address, Argument, Jump, Routine, Task
+from codegen.cpu.routines import Arguments, ceil_div, end, new_entry
+from codegen.cpu.task import Address, Argument, Jump, Routine, Task
 from codegen.kernels import Access, Affine, Body, Buffer, Contraction, Formula, Instruction, Loop, Map, Window
 from codegen.llvm.builder import I64
 
@@ -55,10 +55,10 @@ def emit_strands(loop: Loop, host: Host) -> list[Task] | None:
     scalars = dict.fromkeys(buffer for kernel in loop.parts if is_scalar(kernel) for buffer in kernel.writes)
     burst = max(1, int(BURST_CYCLES * (len(bounds) - 1) / cycles))
     strands, copies = [], []
-    for first, end in pairwise(bounds):
+    for first, stop in pairwise(bounds):
         own = {buffer: Buffer("temporary", buffer.dtype, buffer.size) for buffer in scalars if first}
         copies += [_copy(shared, private) for shared, private in own.items()]
-        strands.append(_strand(loop, _tasks(loop, chain, first, end - first, host), own, burst, host))
+        strands.append(_strand(loop, _tasks(loop, chain, first, stop - first, host), own, burst, host))
 
     test, again = scalar_task([loop.test], loop.flag, host), scalar_task([], loop.flag, host)
     repeated = [*together(strands, host), again]
@@ -169,5 +169,4 @@ def _routine(host: Host) -> Routine:
             tasks.next = [arguments + length]
         with function.if_(flag.load() == 0):
             function.ret()
-    function.export(ENTRY)
-    return Routine("strand", str(function.module))
+    return end(function, "strand")

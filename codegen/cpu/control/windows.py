@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import cache
 
 from codegen.cpu.host import Host
-from codegen.cpu.routines import Arguments, new_entry
-from codegen.cpu.task import ENTRY, Address, Argument, Routine, Slot, Task
+from codegen.cpu.routines import Arguments, end, new_entry
+from codegen.cpu.task import Address, Argument, Routine, Slot, Task
 from codegen.kernels import Loop, Window
 from codegen.llvm.builder import I64, Pointer, Register
 
@@ -44,5 +44,4 @@ def _routine(host: Host) -> Routine:
     with function.loop(0, header.integer()) as each:
         entry = header.skip(0) + each.index * WORDS_PER_MOVE
         entry.load_pointer(0, I64).store(moved(entry + 1, trip))
-    function.export(ENTRY)
-    return Routine("windows", str(function.module))
+    return end(function, "windows")

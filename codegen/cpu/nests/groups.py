@@ -10,7 +10,7 @@ from typing import Any
 
 from codegen.cpu.nests.patterns import GroupPattern, stride
 from codegen.cpu.nests.vectors import Cursor, Lanes
-from codegen.cpu.routines import Arguments, ceil_div, dot
+from codegen.cpu.routines import Arguments, ceil_div, dot, unravel
 from codegen.ir import Shape
 from codegen.kernels import Affine
 from codegen.llvm.builder import I64, Function, Register
@@ -88,7 +88,7 @@ class TileLoops:
             first = tile * tile_rows
             self._rows = first, self._function.minimum(first + tile_rows, rows)
             self._inner_extents = arguments.integers(self._rank - 1)
-            self._first_index = _unravel(first, self._inner_extents)
+            self._first_index = unravel(first, self._inner_extents)
             self._offsets, self._steps = [], []
             for _ in range(count):
                 self._offsets.append(dot(self._first_index, arguments.integers(self._rank), first.like(0)))
@@ -136,14 +136,6 @@ class TileLoops:
             carry = wraps.cast(I64)
             carries += carry
         return following, carries
-
-
-def _unravel(row: Register, inner_extents: Sequence[Register]) -> list[Register]:
-    index: list[Register] = []
-    for extent in reversed(inner_extents):
-        index.insert(0, row % extent)
-        row //= extent
-    return [row, *index]
 
 
 def _placed(cursors: Sequence[Cursor], positions: Sequence[Any]) -> list[Cursor]:

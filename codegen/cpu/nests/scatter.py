@@ -11,8 +11,8 @@ from codegen.cpu.nests.groups import Group, TileLoops
 from codegen.cpu.nests.patterns import AccessPattern, GroupPattern
 from codegen.cpu.nests.text import combine
 from codegen.cpu.nests.vectors import Cursor, Lanes
-from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, ceil_div, new_entry
-from codegen.cpu.task import ENTRY, Address, Argument, Routine, Task
+from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, ceil_div, end, new_entry
+from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.ir import Combiner
 from codegen.kernels import Scatter
 from codegen.llvm.builder import I64
@@ -54,5 +54,4 @@ def _routine(dtype: np.dtype, combiner: Combiner | None, width: int, host: Host)
         with function.if_((row >= 0) & (row < rows)):
             cursors = [updates.displaced(loop.index * row_size), target.displaced(row * row_size)]
             columns.run(cursors, Lanes(function), [], visit)
-    function.export(ENTRY)
-    return Routine("scatter", str(function.module))
+    return end(function, "scatter")

@@ -11,8 +11,8 @@ from codegen.cpu.host import Host
 from codegen.cpu.nests.groups import TileLoops
 from codegen.cpu.nests.patterns import NestPattern
 from codegen.cpu.nests.vectors import Cursor, Lanes
-from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, new_entry
-from codegen.cpu.task import ENTRY, Routine
+from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, end, new_entry
+from codegen.cpu.task import Routine
 from codegen.ir import Combiner
 from codegen.ir.functions import identity
 from codegen.llvm.bodies import apply
@@ -38,8 +38,7 @@ def nest_routine(pattern: NestPattern, host: Host) -> Routine:
         TileLoops(arguments, pattern.kept, _positions(cursors), chunk).run(cursors, Lanes(function), [], visit)
     else:
         _write_reduction(pattern, arguments, cursors, chunk)
-    function.export(ENTRY)
-    return Routine("scan" if pattern.running else "reduction" if pattern.accumulators else "map", str(function.module))
+    return end(function, "scan" if pattern.running else "reduction" if pattern.accumulators else "map")
 
 
 def _write_reduction(pattern: NestPattern, arguments: Arguments, cursors: list[Cursor], chunk: Register) -> None:

@@ -7,8 +7,7 @@ from typing import NamedTuple
 from codegen.cpu.host import Host
 from codegen.cpu.products.methods import Method, Packing, most_depth
 from codegen.cpu.products.product import Operand
-from codegen.cpu.products.routines import round_up
-from codegen.cpu.routines import ceil_div
+from codegen.cpu.routines import ceil_div, round_up
 from codegen.cpu.task import MOST_CHUNK_CYCLES
 
 MOST_PARTS = 64

@@ -11,10 +11,8 @@ import numpy as np
 from codegen.cpu.host import Host
 from codegen.cpu.products.cuts import Cut
 from codegen.cpu.products.methods import Packing
-from codegen.cpu.products.routines import end
 from codegen.cpu.products.stages import Stage
-from codegen.cpu.products.walks import unravel
-from codegen.cpu.routines import Arguments, dot
+from codegen.cpu.routines import Arguments, dot, end, unravel
 from codegen.cpu.task import Routine
 from codegen.llvm.builder import I64, U8, Pointer, Register
 

@@ -15,11 +15,10 @@ from codegen.cpu.products.packing import COPY_VECTORS, copy_along_depth, copy_al
 from codegen.cpu.products.parts import finish_parts
 from codegen.cpu.products.patches import copy_patch, table_room
 from codegen.cpu.products.product import Operand, Product
-from codegen.cpu.products.routines import odd_lines, round_up, row_major_strides
 from codegen.cpu.products.stages import stage_task
 from codegen.cpu.products.walks import Walk
 from codegen.cpu.products.winograd import Tiling, emit_tiling, possible_tilings
-from codegen.cpu.routines import ceil_div
+from codegen.cpu.routines import ceil_div, odd_lines, round_up, row_major_strides
 from codegen.cpu.task import Address, Argument, Task
 from codegen.kernels import Buffer, Contraction
 

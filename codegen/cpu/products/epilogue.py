@@ -8,7 +8,6 @@ import numpy as np
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import first_lanes, store_first
 from codegen.cpu.products.product import Product
-from codegen.cpu.products.routines import begin, end
 from codegen.cpu.products.walks import (
     WALK_PARAMETERS,
     Cursor,
@@ -19,7 +18,7 @@ from codegen.cpu.products.walks import (
     walk_arguments,
     within,
 )
-from codegen.cpu.routines import Arguments
+from codegen.cpu.routines import Arguments, begin, end
 from codegen.cpu.task import Routine
 from codegen.kernels import Access, Body, Instruction
 from codegen.llvm.bodies import emit_body

@@ -10,7 +10,6 @@ import numpy as np
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import first_lanes, load_transposed
 from codegen.cpu.products.product import Operand
-from codegen.cpu.products.routines import begin, end, prefetch, round_up
 from codegen.cpu.products.walks import (
     WALK_PARAMETERS,
     Cursor,
@@ -21,7 +20,7 @@ from codegen.cpu.products.walks import (
     walk_arguments,
     within,
 )
-from codegen.cpu.routines import Arguments
+from codegen.cpu.routines import Arguments, begin, end, prefetch, round_up
 from codegen.cpu.task import Routine
 from codegen.ir import Shape
 from codegen.kernels import Access

@@ -9,10 +9,8 @@ import numpy as np
 from codegen.cpu.host import Host
 from codegen.cpu.products.epilogue import epilogue
 from codegen.cpu.products.product import Product
-from codegen.cpu.products.routines import end
 from codegen.cpu.products.stages import Stage, stage_task
-from codegen.cpu.products.walks import unravel
-from codegen.cpu.routines import ceil_div
+from codegen.cpu.routines import ceil_div, end, unravel
 from codegen.cpu.task import Address, Routine, Task
 from codegen.kernels import Access, Affine, Body, Buffer, Formula, Instruction
 

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.routines import TABLE, begin
 from codegen.cpu.products.walks import Walk, WalkCall, with_walks
-from codegen.cpu.routines import Arguments
+from codegen.cpu.routines import TABLE, Arguments, begin
 from codegen.cpu.task import Argument, Routine, Task
 from codegen.llvm.builder import I64, PointerTo, Register
 

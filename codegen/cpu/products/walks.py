@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from codegen.cpu.products.routines import TABLE
-from codegen.cpu.routines import Arguments, dot
+from codegen.cpu.routines import TABLE, Arguments, dot, unravel
 from codegen.cpu.task import Address, Argument, Routine
 from codegen.ir import Shape
 from codegen.kernels import Access
@@ -105,16 +104,6 @@ def rectangles(function: Function, arguments: Arguments, ranks: Ranks) -> Iterat
 
 def within(position: Register, limit: Register) -> Register:
     return position.bitcast(U64) < limit.bitcast(U64)
-
-
-def unravel(index: Register, later_extents: Sequence[Register]) -> list[Register]:
-    """The coordinates of a flat index, given every extent but the first."""
-    coordinates = []
-    for extent in reversed(later_extents):
-        quotient = index // extent
-        coordinates.append(index - quotient * extent)
-        index = quotient
-    return [index, *reversed(coordinates)]
 
 
 @contextmanager

@@ -7,8 +7,7 @@ import numpy as np
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import sum_lanes
-from codegen.cpu.products.routines import round_up
-from codegen.cpu.routines import ceil_div
+from codegen.cpu.routines import ceil_div, round_up
 from codegen.cpu.rows.steps import Call, Step
 from codegen.cpu.task import Address, Routine
 

@@ -6,8 +6,7 @@ import numpy as np
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import store_first, zeros
-from codegen.cpu.products.routines import end
-from codegen.cpu.routines import Arguments, new_entry
+from codegen.cpu.routines import Arguments, end, new_entry
 from codegen.cpu.task import Routine
 from codegen.llvm.builder import Pointer, Register
 

@@ -6,8 +6,7 @@ from itertools import accumulate
 
 from codegen.cpu.host import Host
 from codegen.cpu.nests.costs import PARALLEL_CYCLES, body_cycles
-from codegen.cpu.products.routines import round_up
-from codegen.cpu.routines import ceil_div
+from codegen.cpu.routines import ceil_div, round_up
 from codegen.cpu.rows.accumulators import Accumulator, close_call, open_call
 from codegen.cpu.rows.chunks import cut_chunks, cut_passes
 from codegen.cpu.rows.driver import SUM_VECTORS, add_partial_sums, run_tiles

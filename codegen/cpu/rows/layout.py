@@ -1,18 +1,18 @@
 """Chooses how a region uses the cache: how many rows a tile has, and what kind of accumulator each sum gets."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.routines import CACHE_LINE, round_up
+from codegen.cpu.routines import CACHE_LINE, round_up
 from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Tiling
 from codegen.kernels import Buffer, RowMap, RowRegion, RowSum, Span, Tile
 from codegen.llvm.builder import F32, F64
-from codegen.passes.memory import plan_arena
+from codegen.passes.memory import first_and_last_uses, plan_arena
 
 FEATURE_BYTES = 256
 """In one feature of the tallest tile. Beyond this, the fixed cost of a step no longer shows."""
@@ -56,7 +56,7 @@ def _relative_cost(kind: Accumulator, elements: int, host: Host) -> float:
 
 def choose_tiling(region: RowRegion, accumulator_bytes: int, vector_cycles: float, host: Host) -> Tiling:
     """The tallest tile, or half of it if that overflows L2. A batch of one heavy tile gets shorter ones."""
-    lifetimes = _lifetimes([*step.reads, *step.writes] for step in region.steps)
+    lifetimes = first_and_last_uses([*step.reads, *step.writes] for step in region.steps)
     changes, weights = [0] * (len(region.steps) + 1), Counter[np.dtype]({F32: 0, F64: 0})
     for tile, (first, last) in lifetimes.items():
         changes[first] += tile.width * tile.dtype.itemsize
@@ -77,18 +77,10 @@ def choose_tiling(region: RowRegion, accumulator_bytes: int, vector_cycles: floa
 
 def place_tiles(calls: Sequence[Call], tiling: Tiling) -> tuple[dict[Tile, int], int]:
     """Each tile's offset in bytes, and the bytes that they take together."""
-    lifetimes = _lifetimes([word.tile for word in call.arguments if isinstance(word, Span)] for call in calls)
+    lifetimes = first_and_last_uses([word.tile for word in call.arguments if isinstance(word, Span)] for call in calls)
 
     def nbytes(tile: Tile) -> int:
         # An odd number of lines keeps the tiles that one step walks in different sets of the cache.
         return round_up(tile.width * tile.dtype.itemsize * tiling.rows, CACHE_LINE) | CACHE_LINE
 
     return plan_arena({tile: (*times, nbytes(tile)) for tile, times in lifetimes.items()}, CACHE_LINE)
-
-
-def _lifetimes(uses: Iterable[list[Tile]]) -> dict[Tile, tuple[int, int]]:
-    lifetimes: dict[Tile, tuple[int, int]] = {}
-    for time, tiles in enumerate(uses):
-        for tile in tiles:
-            lifetimes[tile] = (lifetimes.get(tile, (time,))[0], time)
-    return lifetimes

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.products.blocks import Block, multiply_add, tallest_block, zeros
-from codegen.cpu.products.routines import CACHE_LINE, prefetch
+from codegen.cpu.routines import CACHE_LINE, prefetch
 from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, split
 from codegen.cpu.task import Address, Argument, Routine
 from codegen.kernels import RowProduct, Span

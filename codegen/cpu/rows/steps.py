@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.routines import TABLE, begin, end
-from codegen.cpu.routines import Arguments
+from codegen.cpu.routines import TABLE, Arguments, begin, ceil_div, end
 from codegen.cpu.task import Argument, Routine
 from codegen.kernels import Span
 from codegen.llvm.builder import I64, U8, Function, Index, Pointer, PointerTo, Register
@@ -55,7 +54,7 @@ class Step(Arguments):
 
 def split(count: int, most: int) -> list[tuple[int, int]]:
     """Cut `count` into as few blocks of nearly one size as possible. Gives each size, and how many have it."""
-    blocks = -(-count // most)
+    blocks = ceil_div(count, most)
     size, larger = divmod(count, blocks)
     return [(size + extra, number) for extra, number in ((1, larger), (0, blocks - larger)) if number]
 

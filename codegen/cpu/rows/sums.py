@@ -14,7 +14,7 @@ from codegen.cpu.products.blocks import (
     tallest_block,
     zeros,
 )
-from codegen.cpu.products.routines import prefetch
+from codegen.cpu.routines import prefetch
 from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, split
 from codegen.cpu.task import Argument, Routine

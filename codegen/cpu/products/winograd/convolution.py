@@ -9,13 +9,12 @@ import numpy as np
 from codegen.cpu.host import Host
 from codegen.cpu.products.epilogue import epilogue
 from codegen.cpu.products.packing import copy_along_lines
-from codegen.cpu.products.routines import end, odd_lines, round_up, row_major_strides
 from codegen.cpu.products.stages import Stage, stage_task
-from codegen.cpu.products.walks import Walk, runs, unravel
+from codegen.cpu.products.walks import Walk, runs
 from codegen.cpu.products.winograd.stacks import Loading, Stack, load_tiles, multiplier, plan_loading
 from codegen.cpu.products.winograd.tilings import Tiling
 from codegen.cpu.products.winograd.transforms import Grid, transform, transposed
-from codegen.cpu.routines import ceil_div, dot
+from codegen.cpu.routines import ceil_div, dot, end, odd_lines, round_up, row_major_strides, unravel
 from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.kernels import Buffer
 from codegen.llvm.builder import U8

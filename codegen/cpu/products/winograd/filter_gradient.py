@@ -10,13 +10,12 @@ from codegen.cpu.host import Host
 from codegen.cpu.products.epilogue import epilogue
 from codegen.cpu.products.parts import finish_parts, into_parts
 from codegen.cpu.products.patches import Patch
-from codegen.cpu.products.routines import end, round_up
 from codegen.cpu.products.stages import Stage, stage_task
-from codegen.cpu.products.walks import Walk, unravel
+from codegen.cpu.products.walks import Walk
 from codegen.cpu.products.winograd.stacks import Loading, Stack, load_tiles, multiplier, plan_loading
 from codegen.cpu.products.winograd.tilings import Tiling
 from codegen.cpu.products.winograd.transforms import transform, transposed
-from codegen.cpu.routines import ceil_div
+from codegen.cpu.routines import ceil_div, end, round_up, unravel
 from codegen.cpu.task import Argument, Routine, Task
 from codegen.llvm.builder import I64, U8
 

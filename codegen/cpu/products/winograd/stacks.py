@@ -9,10 +9,10 @@ import numpy as np
 from codegen.cpu.host import Host
 from codegen.cpu.products.microkernels import outer_products
 from codegen.cpu.products.patches import Patch, copy_patch, table_room
-from codegen.cpu.products.routines import odd_lines, row_major_strides
 from codegen.cpu.products.walks import Walk, WalkCall
 from codegen.cpu.products.winograd.tilings import Tiling
 from codegen.cpu.products.winograd.transforms import Grid, Matrix, transform
+from codegen.cpu.routines import odd_lines, row_major_strides
 from codegen.cpu.task import Routine
 from codegen.ir import Shape
 from codegen.llvm.builder import I64, Pointer, Register

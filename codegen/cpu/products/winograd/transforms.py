@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.routines import TABLE, begin, end
 from codegen.cpu.products.walks import Walk
-from codegen.cpu.routines import Arguments, dot
+from codegen.cpu.routines import TABLE, Arguments, begin, dot, end
 from codegen.cpu.task import Routine
 from codegen.llvm.builder import I64, PointerTo, Register
 
