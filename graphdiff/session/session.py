@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from types import SimpleNamespace
@@ -55,7 +56,8 @@ class Session:
         self._plans: dict[tuple[Any, ...], Plan] = {}
         self._lock = threading.RLock()
         self._blocks: list[ExitStack] = []
-        self._closed = False
+        self._why_closed = ""
+        _sessions.add(self)
 
     @property
     def graph(self) -> Graph:
@@ -115,8 +117,8 @@ class Session:
             if len(values) != count:
                 raise TypeError(f"this callable takes {count} values, one for each feed, not {len(values)}")
             with lock:
-                if self._closed:
-                    raise RuntimeError("the session is closed")
+                if self._why_closed:
+                    raise RuntimeError(self._why_closed)
                 results = run(values)
             return results[0] if is_leaf else results if is_flat else structure.rebuild(results)
 
@@ -166,8 +168,8 @@ class Session:
         return Rehearsal(plan, [as_feed(fed_tensor(self._graph, key), x) for key, x in feeds.items()], self._store)
 
     def _plan(self, fetches: list[Any], feed_keys: Iterable[Any]) -> Plan:
-        if self._closed:
-            raise RuntimeError("the session is closed")
+        if self._why_closed:
+            raise RuntimeError(self._why_closed)
         key = (*fetches, _THEN_FEEDS, *feed_keys)
         try:
             return self._plans[key]
@@ -206,10 +208,19 @@ class Session:
     def close(self) -> None:
         """Free the variables and the compiled code."""
         with self._lock:
-            self._closed = True
+            self._why_closed = self._why_closed or "the session is closed"
             self._placer.release()
             self._plans.clear()
             self._store.clear()
+
+    def _close_if_torn(self) -> None:
+        """After a fork. A run on another thread never ends in the child, and may have written only some variables."""
+        if self._lock.acquire(blocking=False):
+            self._lock.release()
+        else:
+            self._lock._at_fork_reinit()  # type: ignore[attr-defined]
+            self._why_closed = "the session was running on another thread when this process was forked; make a new one"
+            self._plans.clear()
 
     def __enter__(self) -> Self:
         block = ExitStack()
@@ -221,6 +232,15 @@ class Session:
     def __exit__(self, *exception: object) -> None:
         self._blocks.pop().close()
         self.close()
+
+
+def _close_torn_sessions() -> None:
+    for session in _sessions:
+        session._close_if_torn()
+
+
+_sessions: weakref.WeakSet[Session] = weakref.WeakSet()
+os.register_at_fork(after_in_child=_close_torn_sessions)
 
 
 class InteractiveSession(Session):

@@ -62,6 +62,27 @@ if __name__ == "__main__":
     assert run_script(script) == list("12345678")
 
 
+def test_a_child_may_use_an_idle_session_and_is_refused_one_that_was_running(run_script):
+    script = """
+running, finish, count = threading.Event(), threading.Event(), tf.Variable(7)
+idle, busy = (tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) for _ in range(2))
+idle.run(count.initializer)
+waiting = tf.py_func(lambda: running.set() or finish.wait(), [], tf.bool)
+threading.Thread(target=busy.run, args=(waiting,)).start()
+running.wait()
+if (child := os.fork()) == 0:
+    signal.alarm(60)
+    try:
+        busy.run(waiting)
+    except RuntimeError as error:
+        print("forked" in str(error), idle.run(count + 1), busy.close(), flush=True)
+    os._exit(0)
+finish.set()
+print(os.waitpid(child, 0)[1], busy.run(waiting))
+"""
+    assert run_script(script) == ["True", "8", "None", "0", "True"]
+
+
 @pytest.mark.parametrize(("runs", "sessions"), [(10_000, 60), pytest.param(100_000, 2000, marks=pytest.mark.heavy)])
 def test_memory_stays_flat(run_script, runs, sessions):
     script = f"""
