@@ -28,7 +28,7 @@ from graphdiff.autodiff.forward import hvp, jvp
 from graphdiff.autodiff.gradients import AggregationMethod, UnconnectedGradients, gradients
 from graphdiff.autodiff.jacobians import batch_jacobian, hessians, jacobian
 from graphdiff.autodiff.taylor import derivatives, laplacian
-from graphdiff.autodiff.vectorized import vectorized_map
+from graphdiff.autodiff.vectorizing.mapping import vectorized_map
 from graphdiff.gradient_check import check_gradients
 from graphdiff.graph import (
     Dimension,

@@ -18,50 +18,15 @@ from graphdiff.graph import GRADIENTS, Tensor, convert_to_tensor
 from graphdiff.ops.fills import ones_like
 from graphdiff.ops.identity import identity
 
-_SELECTIONS = frozenset(
-    ["Identity", "StridedSlice", "Slice", "Split", "SplitV", "Unpack", "Reshape", "Squeeze", "ExpandDims", "Sum"]
-)
-_SMOOTH = _SELECTIONS | frozenset(
-    [
-        "ConcatV2",
-        "Pack",
-        "Transpose",
-        "Tile",
-        "BroadcastTo",
-        "Cast",
-        "Mean",
-        "MatMul",
-        "BatchMatMulV2",
-        "Einsum",
-        "BiasAdd",
-        "AddN",
-        "AddV2",
-        "Sub",
-        "Neg",
-        "Mul",
-        "RealDiv",
-        "Square",
-        "SquaredDifference",
-        "Pow",
-        "Reciprocal",
-        "Sqrt",
-        "Rsqrt",
-        "Exp",
-        "Expm1",
-        "Log",
-        "Log1p",
-        "Sin",
-        "Cos",
-        "Tan",
-        "Sinh",
-        "Cosh",
-        "Tanh",
-        "Atan",
-        "Sigmoid",
-        "Softplus",
-        "Erf",
-    ]
-)
+_SELECTIONS = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack", "Sum"}
+_SELECTIONS |= {"Identity", "Reshape", "Squeeze", "ExpandDims"}
+_SMOOTH = {
+    *_SELECTIONS,
+    *("ConcatV2", "Pack", "Transpose", "Tile", "BroadcastTo", "Cast", "Mean", "MatMul", "BatchMatMulV2", "Einsum"),
+    *("BiasAdd", "AddN", "AddV2", "Sub", "Neg", "Mul", "RealDiv", "Square", "SquaredDifference", "Pow", "Reciprocal"),
+    *("Sqrt", "Rsqrt", "Exp", "Expm1", "Log", "Log1p", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Atan"),
+    *("Sigmoid", "Softplus", "Erf"),
+}
 
 
 class _Link(NamedTuple):

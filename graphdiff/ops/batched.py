@@ -35,7 +35,7 @@ class Batched(Op):
         return [TensorSpec(y.dtype, None if y.shape is None else (count, *y.shape)) for y in results]
 
     def _own(self, inputs: Sequence[Any]) -> Sequence[Any]:
-        """A random op may have a further input, which only tells the size of the batch."""
+        """If no input is a stack, a further one tells the size of the batch."""
         return inputs[: len(self.inner.inputs)]
 
     def lower(self, *inputs: Any) -> list[ir.Value]:
@@ -64,7 +64,7 @@ class Batched(Op):
         results = [np.empty(y.shape, y.dtype.numpy) for y in self.inferred]
         for place in range(len(inputs[self.stacks.index(True)])):
             rows = [x[place, ...] if is_stack else x for x, is_stack in zip(inputs, self.stacks, strict=True)]
-            for result, row in zip(results, compute_op(self.inner, rows), strict=True):
+            for result, row in zip(results, compute_op(self.inner, self._own(rows)), strict=True):
                 result[place] = row
         return results
 

@@ -123,6 +123,17 @@ def test_jacobians_of_scalars_constants_variables_gathers_and_loops(session):
     assert_all_close(session.run([tf.jacobian(*pair) for pair in pairs]), expected)
 
 
+@pytest.mark.parametrize("size", [2, 9], ids=["reverse", "forward"])
+def test_a_jacobian_through_a_loop_is_one_batched_sweep(size, graph, session):
+    x, trips, a = tf.constant(X[0]), tf.placeholder(tf.int32, ()), uniform((3, 3))
+    y = tf.while_loop(lambda i, _: i < trips, lambda i, y: (i + 1, tf.tensordot(a, y, 1)), (0, x))[1]
+    slopes = tf.jacobian(tf.tile(y, [3])[:size], x)
+    assert not any(op.blocks and op.block and hasattr(op.block, "owner") for op in graph.get_operations())
+    for count in 0, 4:
+        expected = np.tile(np.linalg.matrix_power(a, count), (3, 1))[:size]
+        assert_all_close([session.run(slopes, {trips: count})], [expected])
+
+
 def test_a_jacobian_of_a_jacobian_is_the_hessian_for_each_example(session):
     def hessians(x):
         y = tf.reduce_prod(x)

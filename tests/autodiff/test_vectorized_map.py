@@ -84,6 +84,47 @@ def test_a_map_inside_a_loop_is_differentiated(session):
     np.testing.assert_allclose(*session.run(tf.gradients(y, x) + tf.gradients(plain, x)), rtol=1e-12)
 
 
+def test_a_users_gradient_on_what_all_examples_share(session):
+    @tf.custom_gradient
+    def skewed(w):
+        rise = tf.exp(w)
+        return w, lambda g: g * rise
+
+    w = tf.constant(X[0])
+    (slope,) = tf.gradients(batched(lambda row: row * skewed(w), X), w)
+    np.testing.assert_allclose(session.run(slope), X.sum(0) * np.exp(X[0]), rtol=1e-12)
+
+
+def recurrence(row, w, trips):
+    def step(i, h, states):
+        h = tf.cond(i > 0, lambda: tf.tanh(tf.tensordot(w, h, 1) + row), lambda: w[0])
+        return i + 1, h, states.write(i, h)
+
+    start = 0, tf.zeros([3], tf.float64), tf.TensorArray(tf.float64, trips, element_shape=[3])
+    _, last, states = tf.while_loop(lambda i, *_: i < trips, step, start)
+    return last * tf.reduce_sum(states.stack() ** 2)
+
+
+def nested_scans(row, w, trips):
+    return tf.scan(lambda h, v: tf.foldl(lambda a, b: tf.sin(a * b + v), row, h), w[:trips], w[0] * row[0])
+
+
+@pytest.mark.parametrize("function", [recurrence, nested_scans])
+def test_control_flow_with_one_path_is_batched_with_its_gradients_inside_and_out(function, session):
+    x, trips = tf.placeholder(tf.float64, [None, 3]), tf.placeholder(tf.int32, ())
+    w = tf.Variable(uniform((3, 3)))
+
+    def fn(row):
+        y = function(row, w, trips)
+        return y, tf.convert_to_tensor(tf.gradients(y, w)[0])
+
+    results = [batched(fn, x), tf.map_fn(fn, x, (tf.float64, tf.float64))]
+    fetches = [[*ys, *map(tf.convert_to_tensor, tf.gradients([y * y for y in ys], [x, w]))] for ys in results]
+    session.run(w.initializer)
+    for pair in zip(*session.run(fetches, {x: X, trips: 3}), strict=True):
+        np.testing.assert_allclose(*pair, rtol=1e-10, atol=1e-13, strict=True)
+
+
 def test_a_failed_check_shows_the_first_example_that_fails(session):
     def fn(value):
         with tf.control_dependencies([tf.Assert(value > 0, [value])]):
@@ -99,7 +140,7 @@ def test_a_failed_check_shows_the_first_example_that_fails(session):
 @pytest.mark.parametrize(
     ("fn", "expected", "reason"),
     [
-        (lambda r: tf.cond(r[0] > 0, lambda: r, lambda: -r), X * np.sign(X[:, :1]), "is control flow"),
+        (lambda r: tf.cond(r[0] > 0, lambda: r, lambda: -r), X * np.sign(X[:, :1]), "another path"),
         (lambda r: tf.reduce_sum(tf.boolean_mask(r, r > 0)), np.maximum(X, 0).sum(1), "another shape"),
         (lambda r: tf.py_func(np.cumsum, [r], tf.float64), X.cumsum(1), "has an effect"),
     ],
