@@ -20,7 +20,7 @@ import graphdiff.distributed as hvd
 def train(session: tf.Session, network: Network, points: np.ndarray, steps: int) -> None:
     loss, feeds = build_loss(network, points[hvd.rank() :: hvd.size()])
     count = tf.train.get_or_create_global_step()
-    adam = tf.train.AdamOptimizer(tf.train.cosine_decay(0.005, count, steps), beta2=0.99)
+    adam = tf.train.AdamOptimizer(tf.train.cosine_decay(0.01, count, steps), beta2=0.99)
     step = hvd.DistributedOptimizer(adam).minimize(loss, count)
     mean_loss = hvd.allreduce(loss)
 

@@ -4,7 +4,6 @@ MPI hangs or mixes up data when ranks make different calls. So before each excha
 compare a description of what they are about to do.
 """
 
-import os
 import threading
 import time
 import zlib
@@ -24,7 +23,8 @@ MPI = require("mpi4py.MPI", "mpi")
 Call = tuple[str, ...]
 """The op, and then a line for each thing that must be the same on all ranks."""
 _LEAVING: Call = ("the end of the program",)
-_SPIN_SECONDS = 0.005
+_SPIN_SECONDS = 0.002
+"""Longer than ranks that do equal work usually wait for each other."""
 _LONGEST_NAP = 0.001
 _LISTED = 4
 
@@ -101,9 +101,7 @@ def _wait(request: Any) -> None:
     start = time.perf_counter()
     while not request.Test():
         waited = time.perf_counter() - start
-        if waited < _SPIN_SECONDS:
-            os.sched_yield()
-        else:
+        if waited > _SPIN_SECONDS:
             time.sleep(min(waited / 100, _LONGEST_NAP))
 
 
