@@ -42,15 +42,17 @@ class SharedArena:
     """Memory for the temporaries of plans that take turns. It lasts while one of those plans does."""
 
     def __init__(self) -> None:
-        self._largest: Callable[[], np.ndarray | None] = lambda: None
+        self._blocks: weakref.WeakValueDictionary[int, np.ndarray] = weakref.WeakValueDictionary()
 
     def reserve(self, nbytes: int) -> np.ndarray:
         """A block of at least this size. Plans keep the one that they got, so it grows by a share and not by a byte."""
-        block = self._largest()
-        if block is None or block.nbytes < nbytes:
-            roomy = 0 if block is None else min(block.nbytes * 3 // 2, usable_memory() // 4)
-            block = aligned_bytes(max(nbytes, roomy))
-            self._largest = weakref.ref(block)
+        blocks = dict(self._blocks.items())
+        largest = max(blocks, default=0)
+        if blocks and largest >= nbytes:
+            return blocks[largest]
+        size = max(nbytes, min(largest * 3 // 2, usable_memory() // 4))
+        require_room(sum(blocks) + size)
+        block = self._blocks[size] = aligned_bytes(size)
         return block
 
 

@@ -19,8 +19,8 @@ from graphdiff.session.partition import Stage
 from graphdiff.session.placement import Place
 from graphdiff.session.store import Store
 
-KEPT_SPECIALISATIONS = 256
-"""How many sets of shapes a stage stays compiled for."""
+KEPT_SPECIALISATIONS = {"CPU": 256, "GPU": 32}
+"""How many sets of shapes a stage stays compiled for. On a GPU, each has its own constants and pinned memory."""
 Detour = Callable[[frozenset[Node]], Executable]
 """Gives a stage with some of its nodes on the host, as a function of its specialised values and its inputs."""
 
@@ -32,7 +32,7 @@ class NativeStep:
         self._writes = [variable.op for variable in stage.writes] + random_ops(stage.nodes)
         self.settled_epoch = -1
         """While this is the store's epoch, the stage's state is initialised and on its device."""
-        self.executable = lru_cache(KEPT_SPECIALISATIONS)(self._compile)
+        self.executable = lru_cache(KEPT_SPECIALISATIONS[place.kind])(self._compile)
         self.last_shapes: list[ir.Shape] | None = None
         self.last_executable: Any = None
         """For `last_shapes`. A plan of one step calls it directly."""

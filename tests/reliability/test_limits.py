@@ -1,5 +1,7 @@
 """What is within a stated limit works, and what is past it is refused by name."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -114,3 +116,21 @@ def test_a_region_that_runs_in_passes_adds_up_every_row(monkeypatch, rows):
     assert len(passes) > 2
     np.testing.assert_allclose(slopes[0], x.T @ (b.T / np.cosh(x @ a) ** 2), atol=1e-10)
     np.testing.assert_allclose(slopes[1][:, 0], np.tanh(x @ a).sum(0), atol=1e-10)
+
+
+def test_growing_batches_do_not_add_up_to_more_than_the_memory(monkeypatch):
+    x = tf.placeholder(tf.float32, [None, 1])
+    totals = tf.cumsum(x * tf.transpose(x))
+    corner = tf.reduce_max(totals * totals[::-1])
+    monkeypatch.setattr(memory, "usable_memory", lambda: 16 << 20)
+    tracemalloc.start()
+    try:
+        with tf.Session(config=tf.ConfigProto(device_count={"GPU": 0})) as session:
+            for rows in range(901, 941, 4):
+                assert session.run(corner, {x: np.ones((rows, 1))}) == ((rows + 1) // 2) ** 2
+            arrays = tracemalloc.take_snapshot().filter_traces(
+                [tracemalloc.DomainFilter(True, np.lib.tracemalloc_domain)]
+            )
+    finally:
+        tracemalloc.stop()
+    assert 3 << 20 < sum(trace.size for trace in arrays.traces) < 16 << 20

@@ -95,11 +95,12 @@ def test_strings_stay_on_the_host(programs, session):
 def test_compiled_stages_are_reused_and_bounded(programs, session):
     x = tf.placeholder(tf.float32, [None])
     y = tf.reduce_sum(x)
-    for size in range(2, KEPT_SPECIALISATIONS + 2):
+    kept = KEPT_SPECIALISATIONS["CPU"]
+    for size in range(2, kept + 2):
         assert [session.run(y, {x: np.ones(n)}) for n in (1, size)] == [1, size]
-    assert len(programs) == KEPT_SPECIALISATIONS + 1
+    assert len(programs) == kept + 1
     session.run(y, {x: np.ones(2)})
-    assert len(programs) == KEPT_SPECIALISATIONS + 2
+    assert len(programs) == kept + 2
 
 
 def test_plans_are_bounded(programs, session, monkeypatch):
