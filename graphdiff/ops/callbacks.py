@@ -1,10 +1,8 @@
 """Ops that call Python during a run: `py_func`, and printing."""
 
 import itertools
-import pprint
 import re
 import sys
-import traceback
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -55,7 +53,7 @@ class PyFunc(HostOp):
             returned = self.func(*(x.copy() if x.ndim else x[()] for x in inputs))
         except Exception as error:
             kind = next(kind for caught, kind in _ERRORS if isinstance(error, caught))  # type: ignore[arg-type]
-            raise kind.at(self.op, "".join(traceback.format_exception_only(error)).strip()) from error
+            raise kind.at(self.op, f"the function raised {type(error).__name__}: {error}") from error
         results = [] if returned is None else returned if isinstance(returned, list | tuple) else [returned]
         if len(results) != len(self.Tout):
             raise ValueError(f"the function returned {len(results)} values, but Tout has {len(self.Tout)}")
@@ -171,6 +169,8 @@ def print_(
 
     `output_stream` is `sys.stderr`, `sys.stdout`, or a string of the form `file://path`.
     """
+    from pprint import pformat  # Late, to keep importing graphdiff quick.
+
     stream = "stderr" if output_stream in (None, sys.stderr) else "stdout" if output_stream is sys.stdout else None
     if stream is None and not (isinstance(output_stream, str) and output_stream.startswith("file://")):
         raise ValueError(f"output_stream must be sys.stderr, sys.stdout or 'file://path', not {output_stream!r}")
@@ -185,7 +185,7 @@ def print_(
         return _Gap(len(tensors) - 1)
 
     for place, item in enumerate(inputs):
-        pieces = [item] if isinstance(item, str) else re.split("\0(\\d+)\0", pprint.pformat(map_leaves(marked, item)))
+        pieces = [item] if isinstance(item, str) else re.split("\0(\\d+)\0", pformat(map_leaves(marked, item)))
         texts[-1] += sep * (place > 0) + pieces[0]
         texts += pieces[2::2]
         order += map(int, pieces[1::2])

@@ -67,13 +67,21 @@ def _trips_until(scope: BlockScope, counters: dict[int, Counter], condition: ir.
     outside: dict[ir.Value, ir.Value] = {inner: outer for outer, inner in scope.captured.items()}
     for counter in counters.values():
         own, bound = condition.operands if counter.step > 0 else condition.operands[::-1]
-        if own is counter.stepped and all(
-            x in outside for x in ir.topological_order([bound]) if isinstance(x, ir.Input)
-        ):
+        if own is not counter.stepped or _may_wrap(scope, counter, bound, _is(condition, "le")):
+            continue
+        if all(x in outside for x in ir.topological_order([bound]) if isinstance(x, ir.Input)):
             end, start = (_clamped(x) for x in (*ir.substitute([bound], outside), counter.start))
             distance = (end - start if counter.step > 0 else start - end) + int(_is(condition, "le"))
             return (distance + (abs(counter.step) - 1)) / abs(counter.step)
     return None
+
+
+def _may_wrap(scope: BlockScope, counter: Counter, bound: ir.Value, inclusive: bool) -> bool:
+    """Whether the counter could overflow on its way past the bound, and so go on."""
+    overshoot, known, limits = abs(counter.step) - 1 + inclusive, scope.fixed(bound), np.iinfo(bound.dtype)
+    if known is None:
+        return overshoot > 0
+    return not limits.min <= int(known) + overshoot * (1 if counter.step > 0 else -1) <= limits.max
 
 
 def _clamped(x: ir.Value) -> ir.Value:

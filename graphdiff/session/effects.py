@@ -1,7 +1,7 @@
 """Which value of a variable each op sees."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from graphdiff.graph import Operation, Tensor
 from graphdiff.graph.blocks import Block
@@ -12,8 +12,7 @@ def is_initializer(op: Operation) -> bool:
     return op.type == "Assign" and op.graph._initializers.get(op.inputs[0]) is op
 
 
-@dataclass
-class Needs:
+class Needs(NamedTuple):
     """What pruning found."""
 
     fed: Collection[Tensor]
@@ -23,8 +22,8 @@ class Needs:
     """Of the ops that own blocks."""
     initializing: Collection[Operation]
     stand_ins: Mapping[Tensor, Tensor]
-    reads: dict[Tensor, Source] = field(default_factory=dict)
-    """Consumers go straight to what is read, so a variable is never copied from one stage to the next."""
+    reads: dict[Tensor, Source]
+    """Filled in as reads are resolved. Consumers go straight to what is read, so no stage copies a variable."""
 
     def written_in(self, owner: Operation) -> Iterator[Tensor]:
         for op in (op for block in owner.blocks for op in self.ops.get(block, ())):
@@ -101,7 +100,7 @@ class Effects:
             else:
                 outputs.append(y)
 
-        def body(block: Block, places: Sequence[int], current: Sequence[Source]) -> tuple[list[Node], list, list]:
+        def body(block: Block, places: Sequence[int], current: Sequence[Source]) -> tuple[Any, Any, Any]:
             """Its nodes, its results in these places, and the last values of the written variables."""
             starts = dict(zip(written, current, strict=True))
             inner = Effects(self._needs, lambda x: starts[x] if x in starts else self.source_of(x, visible))

@@ -38,7 +38,7 @@ def prune(
             raise InvalidArgumentError.at(op, f"this placeholder ({op.outputs[0].spec}) must be fed")
         if op.type != "LoopVariable":
             members[op.block].append(op)
-    effects = Effects(Needs(fed, members, search.outputs, initializing, stand_ins))
+    effects = Effects(Needs(fed, members, search.outputs, initializing, stand_ins, {}))
     nodes = [effects.resolve(op) for op in members[None]]
     return PrunedGraph(nodes, [effects.source_of(tensor) for tensor in fetches], effects.latest, bool(stand_ins))
 

@@ -28,7 +28,9 @@ def test_counters_of_every_kind_make_the_right_trips(programs, session):
     rules = [
         (lambda i, end: i < end, lambda i: i + 3),
         (lambda i, end: i <= end - 1, lambda i: 2 + i),
-        (lambda i, end: i > end, lambda i: i - 2),
+        (lambda i, end: i > end, lambda i: i - 1),
+        (lambda i, end: i <= 5, lambda i: i + 4),
+        (lambda i, end: i > -2, lambda i: i - 2),
         (lambda i, end: (i >= end) & (i > -4), lambda i: i + -1),
     ]
     loops = [
@@ -49,6 +51,11 @@ def test_a_counter_may_run_towards_the_largest_integer(session):
 
     start = (tf.constant(-2, tf.int64), 1)
     assert session.run(tf.while_loop(lambda i, x: (i <= tf.int64.max) & (x < 9), body, start)) == (2, 16)
+
+
+def test_a_counter_that_overflows_goes_on(session, n):
+    counted = tf.while_loop(lambda i, k: i < n, lambda i, k: (i + 2**30, k + 1), (1, 0), maximum_iterations=7)[1]
+    assert [session.run(counted, {n: bound}) for bound in (5, 2**31 - 1)] == [1, 7]
 
 
 def test_the_limit_and_the_shape_of_the_result(session, n):
@@ -156,6 +163,27 @@ def test_a_tensor_grows_under_a_shape_invariant(session, n):
     assert (values.tolist(), slope.tolist()) == ([2, 4, 8], [1 + 4 + 12])
     with pytest.raises(ValueError, match=r"enters the loop with shape \[1\], but has shape \[2\]"):
         repeat(n, lambda i, h: tf.concat([h, h], 0), x)
+
+
+def test_a_sampler_makes_its_variables_in_the_body_and_grows_its_context(session):
+    def body(tokens):
+        with tf.variable_scope("model", reuse=tf.AUTO_REUSE):
+            table = tf.get_variable("next", [4, 4], initializer=tf.constant_initializer(99 * np.eye(4)[[2, 0, 3, 1]]))
+        return tf.concat([tokens, tf.multinomial(tf.gather(table, tokens[:, -1]), 1, output_dtype=tf.int32)], 1)
+
+    prompt, shapes = tf.placeholder(tf.int32, [1, None]), [tf.TensorShape([1, None])]
+    text = tf.while_loop(lambda _: True, body, [prompt], shapes, maximum_iterations=3, back_prop=False)
+    session.run(tf.global_variables_initializer())
+    assert session.run(text, {prompt: [[1, 0]]}).tolist() == [[1, 0, 2, 3, 1]]
+
+
+def test_an_initial_value_may_be_a_loop_over_another_variable(session):
+    base = tf.Variable(2.0)
+    power = tf.Variable(repeat(3, lambda i, h: h * base, 1.0))
+    session.run(power.initializer)
+    alone = session.run(power)
+    session.run(tf.global_variables_initializer())
+    assert (alone, session.run(power)) == (8, 8)
 
 
 def test_gradients_that_do_not_exist_are_none():

@@ -103,7 +103,8 @@ class Elements:
         array = np.zeros((max(rows) + 1, *shape) if rows else 0, dtype.numpy)
         for index, row in rows.items():
             if row.size:
-                array[index : index + 1][(..., *(slice(extent) for extent in row.shape))] = row
+                place: Any = (index, *map(slice, row.shape))
+                array[place] = row
         return array
 
 
