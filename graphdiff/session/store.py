@@ -72,10 +72,9 @@ class Store:
 
     def keep_only(self, owners: Iterable[Operation], place: Place) -> None:
         """Make the copies on `place` the only ones that count."""
-        for owner in owners:
-            if self._current.get(owner) != [place]:
-                self.epoch += 1
-                self._current[owner] = [place]
+        if changes := {owner: [place] for owner in owners if self._current.get(owner) != [place]}:
+            self.epoch += 1
+            self._current.update(changes)  # In one step, which an interrupt cannot divide.
 
     def clear(self) -> None:
         self.epoch += 1

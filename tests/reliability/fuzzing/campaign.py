@@ -22,6 +22,7 @@ from tests.reliability.fuzzing.engines import INTERPRETER, engine_for
 from tests.reliability.fuzzing.generator import random_program
 from tests.reliability.fuzzing.programs import Built
 from tests.reliability.fuzzing.shrinking import shrink
+from tests.support.registry import built_in_ops
 
 
 def fault_on(engine, program, seen):
@@ -128,12 +129,9 @@ def main():
                 seen.add("failures")
                 print(report, flush=True)
             tally.update(seen)
-    tally["op types"] = sum(name.startswith("op ") for name in tally)
-    print(
-        "\n".join(
-            f"{count:8} {name}" for name, count in sorted(tally.items()) if name[:3] != "op " or name == "op types"
-        )
-    )
+    print(*(f"{count:8} {name}" for name, count in sorted(tally.items()) if name[:3] != "op "), sep="\n")
+    if not options.tensorflow:
+        print("never built:", *(name for name in built_in_ops() if f"op {name}" not in tally))
     raise SystemExit(tally["failures"] > 0)
 
 

@@ -66,7 +66,7 @@ def differentiable_slopes(built):
     """The program's derivatives for a feed that finite differences can check: those in double precision throughout."""
     tensors = [y for op in built.graph.get_operations() for y in op.outputs]
     narrow = any(y.dtype in (tf.float16, tf.float32, tf.complex64) for y in tensors)
-    changing = any(y.op.definition.is_random or y.op.type == "StopGradient" for y in tensors)
+    changing = any(y.op.definition.is_random or y.op.type.startswith(("StopGradient", "PyFunc")) for y in tensors)
     return [] if narrow or changing else [found for found in built.derivatives if found[1] in built.feeds]
 
 

@@ -102,7 +102,7 @@ def over_rows(w):
     row, rows = w.let(f"tf.reshape({xs}[0], {xs.shape[1:]})", keep=False), f"tf.reshape({xs}, {xs.shape})"
     if w.chance(0.3):
         names, result = body(w, row, row=f"tf.identity({row})")
-        w.let(f"tf.map_fn(lambda {names}: {result}, {rows})")
+        w.let(f"tf.{w.choice(['map_fn', 'vectorized_map'])}(lambda {names}: {result}, {rows})")
         return
     names, result = body(w, row, total=f"tf.identity({row})", row=f"tf.identity({row})")
     total = names.split(", ")[0]

@@ -23,7 +23,7 @@ ROW_MIXING = [
     "tf.roll({x}, 1, 0)",
     "{x} * tf.reduce_max({x})",
 ]
-ANY_MOVES = [*moves.PURE_MOVES, *[moves.differentiate] * 5, *[moves.library_case] * 2, moves.by_shape]
+ANY_MOVES = [*moves.PURE_MOVES, *[moves.differentiate] * 5, *[moves.library_case] * 2, moves.by_shape, moves.oddment]
 WRITES = [effects.write] * 3 + [effects.read]
 CONTROL = [effects.conditional, effects.loop, effects.loop, effects.over_rows, effects.over_rows]
 

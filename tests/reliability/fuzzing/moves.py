@@ -216,6 +216,32 @@ def by_shape(w):
     w.let(f"tf.{w.choice(forms)}")
 
 
+def oddment(w):
+    """Ops without a gradient, which no library case need have, and checks that sometimes fail."""
+    x = w.pick()
+    y, seed = w.partner(x, x.shape), "seed=[1, 2]"
+    forms = [
+        f"tf.math.in_top_k({x}, tf.argmin({y}, -1), 2)",
+        f"tf.searchsorted(tf.sort({x}), {y}, {w.choice(['left', 'right'])!r})",
+        f"tf.sequence_mask({w.indices(x.shape[:1], 5)}, 4)",
+        f"tf.where(tf.equal({x}, {y}))",
+        f"tf.check_numerics({x}, 'x')",
+        f"after([tf.assert_less(tf.reduce_sum({x}), tf.reduce_sum({y}) + 20)], lambda: tf.identity({x}))",
+        f"tf.reshape(tf.py_func(np.flip, [{x}], {x.dtype!r}, {w.chance(0.5)}), {x.shape})",
+        *[f"{x} {sign} ~{y}" for sign in "&|^"],
+    ]
+    draws = [
+        *(f"tf.random.stateless_{name}({x.shape}, {seed})" for name in ("uniform", "normal", "truncated_normal")),
+        f"tf.random.stateless_uniform({x.shape}, {seed}, minval=-3, maxval=9, dtype='int32')",
+        f"tf.random_uniform({x.shape}, -3, 9, 'int64', seed=1)",
+        f"tf.truncated_normal({x.shape}, seed=1)",
+        f"tf.random_shuffle({x}, seed=1)",
+        f"tf.multinomial({x}, 3, seed=1)",
+    ]
+    require(not w.portable or "special" not in w.styles)
+    w.let(w.choice(forms + draws * (not w.portable)))
+
+
 def library_case(w):
     """Any case of tests/ops/cases, which between them have every differentiable op."""
     require(not w.portable)
