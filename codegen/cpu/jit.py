@@ -52,7 +52,7 @@ def load(texts: Iterable[str], host: Host, threads: int = 1) -> dict[str, Code]:
 def _images(texts: Sequence[str], host: Host, threads: int) -> dict[bytes, list[str]]:
     """Objects, and the texts to take from each."""
     images: dict[bytes, list[str]] = defaultdict(list)
-    missing = []
+    missing: list[str] = []
     for text in texts:
         image = recall(_key(text, host))
         (missing if image is None else images[image]).append(text)

@@ -91,7 +91,7 @@ class Rewriter:
 
 
 @lru_cache(8)
-def _by_kind(rules: tuple[Rule, ...]) -> Callable[[Pattern], list[Identity]]:
+def _by_kind(rules: tuple[Rule, ...]) -> Callable[[Any], list[Identity]]:
     return cache(lambda kind: [rule.apply for rule in rules if rule.matches(kind)])
 
 
