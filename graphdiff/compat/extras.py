@@ -25,8 +25,7 @@ def tables_initializer(name: str = "init_all_tables") -> tf.Operation:
 def assert_variables_initialized(var_list: Iterable[tf.Variable] | None = None) -> tf.Tensor | None:
     """A tensor that raises `FailedPreconditionError` if one of the variables has no value."""
     variables = tf.global_variables() + tf.local_variables() if var_list is None else list(var_list)
-    with tf.control_dependencies([variable.read_value() for variable in variables]):
-        return tf.constant([len(variable.shape) for variable in variables]) if variables else None
+    return tf.stack([tf.count_nonzero(variable) for variable in variables]) if variables else None
 
 
 def zero_fraction(value: Any, name: str | None = None) -> tf.Tensor:

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import graphdiff as tf
+from graphdiff.compat import jacobians
 from graphdiff.compat.namespaces import Namespace
 from graphdiff.graph import OPS, apply_op, convert_matching, get_gradient_function
 
@@ -69,7 +70,7 @@ def assign_moving_average(
     if not zero_debias:
         return tf.assign_sub(variable, (variable - value) * rate, name=name)
     with tf.variable_scope(None, variable.op.name):
-        zeros = {"dtype": variable.dtype, "initializer": tf.zeros_initializer(), "trainable": False}
+        zeros: dict[str, Any] = {"dtype": variable.dtype, "initializer": tf.zeros_initializer(), "trainable": False}
         biased, step = tf.get_variable("biased", variable.shape, **zeros), tf.get_variable("local_step", [], **zeros)
     average = tf.assign_sub(biased, (biased - value) * rate)
     return tf.assign(variable, average / (1 - (1 - rate) ** tf.assign_add(step, 1)), name=name)
@@ -108,6 +109,7 @@ def internal_packages() -> Namespace:
             **dict.fromkeys(["nn", "nn_ops", "nn_impl", "gen_nn_ops", "embedding_ops", "rnn"], nn_ops),
             **dict.fromkeys(["rnn_cell", "rnn_cell_impl"], tf.nn.rnn_cell),
             gradients_impl=gradients,
+            parallel_for=Namespace("parallel_for", jacobians, control_flow_ops=jacobians, gradients=jacobians),
             init_ops=Namespace("init_ops", tf, tf.keras.initializers),
         ),
         platform=_package("platform", app=tf.app, flags=tf.flags, gfile=tf.gfile, tf_logging=tf.logging),

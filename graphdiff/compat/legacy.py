@@ -13,7 +13,7 @@ def concat(*args: Any, **kwargs: Any) -> tf.Tensor:
         kwargs["axis"] = kwargs.pop("concat_dim")
     if args and isinstance(args[0], Integral) and "axis" not in kwargs:
         values, *rest = args[1:] or [kwargs.pop("values", None)]
-        return tf.concat(values, args[0], *rest, **kwargs)  # type: ignore[arg-type]
+        return tf.concat(values, args[0], *rest, **kwargs)
     return tf.concat(*args, **kwargs)
 
 

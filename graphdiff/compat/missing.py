@@ -20,7 +20,7 @@ _ADVICE = {
         "Of Keras there are a few layers, initialisers, regularisers and losses: build on tf.layers and tf.train."
     ),
     r"sparse|Sparse\w+|sparse_(tensor|to|placeholder|add)\w*|ragged|RaggedTensor": (
-        "Tensors are dense: tf.gather and tf.unsorted_segment_sum make a sparse product, and tf.scatter_nd a matrix."
+        "Of sparse tensors there are tf.SparseTensor, tf.sparse.sparse_dense_matmul and tf.sparse.to_dense."
     ),
     r"distribute|contrib\.distribute|train\.(Server|ClusterSpec|replica_device_setter)": (
         "Train on many processes with graphdiff.distributed, which has Horovod's interface."

@@ -118,6 +118,7 @@ def test_deepxde_fits_a_poisson_problem_and_restores_it(run, tmp_path):
         early = model.save(sys.argv[1])
         points = np.linspace(-1, 1, 9)[:, None]
         before = model.predict(points)
+        dde.optimizers.set_LBFGS_options(maxiter=200)
         model.compile("L-BFGS")
         model.train()
         np.testing.assert_allclose(model.predict(points), 1 - points**2, atol=1e-3)

@@ -2,4 +2,4 @@
 
 from graphdiff.compat.contrib import layers  # noqa: F401
 from graphdiff.compat.contrib.framework import *  # noqa: F403
-from graphdiff.compat.contrib.layers import *  # type: ignore[assignment]  # noqa: F403
+from graphdiff.compat.contrib.layers import *  # noqa: F403

@@ -29,7 +29,7 @@ class Loss:
             if sample_weight is not None:
                 weights = _without_unit_axis(tf.cast(sample_weight, losses.dtype), losses)
                 losses *= weights[..., None] if _is_one_deeper(losses, weights) else weights
-            return _REDUCTIONS[self.reduction](losses)  # type: ignore[operator]
+            return _REDUCTIONS[self.reduction](losses)
 
 
 def _is_one_deeper(x: tf.Tensor, other: tf.Tensor) -> bool:

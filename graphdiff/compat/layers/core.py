@@ -69,7 +69,7 @@ class KerasDense(Affine):
         self._add_bias(self.units)
         self.built = True
 
-    def call(self, inputs: Any) -> tf.Tensor:  # type: ignore[override]
+    def call(self, inputs: Any) -> tf.Tensor:
         rank = inputs.shape.ndims
         if rank is not None and rank < 2:
             raise ValueError(f"layer '{self.name}' needs a batch axis, but its input has shape {inputs.shape}")
@@ -92,7 +92,7 @@ class Dropout(ScopedLayer):
         super().__init__(name=name, **kwargs)
         self.rate, self.noise_shape, self.seed = rate, noise_shape, seed
 
-    def call(self, inputs: Any, training: Any = False) -> tf.Tensor:  # type: ignore[override]
+    def call(self, inputs: Any, training: Any = False) -> tf.Tensor:
         if not tf.is_tensor(self.rate) and not 0 <= self.rate < 1:
             raise ValueError(f"layer '{self.name}': rate must be in [0, 1), not {self.rate}")
         rate = self.rate if tf.is_tensor(self.rate) else tf.constant(self.rate, inputs.dtype)
@@ -112,7 +112,7 @@ class Flatten(ScopedLayer):
         super().__init__(name=name, **kwargs)
         self.data_format = data_format
 
-    def call(self, inputs: Any) -> tf.Tensor:  # type: ignore[override]
+    def call(self, inputs: Any) -> tf.Tensor:
         if channels_first(self.data_format) and inputs.shape.ndims > 2:
             inputs = tf.transpose(inputs, [0, *range(2, inputs.shape.ndims), 1])
         rest = inputs.shape[1:]

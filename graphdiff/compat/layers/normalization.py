@@ -24,8 +24,8 @@ def normalize_batch(
         offset = tf.zeros(moving_mean.shape, moving_mean.dtype) if beta is None else beta
         space = "DHW"[2 - len(x.shape) :]
         layout = f"NC{space}" if axes == [1] else f"N{space}C"
-        given = (None, None) if training else (moving_mean, moving_variance)
-        y, mean, variance = tf.nn.fused_batch_norm(x, scale, offset, *given, epsilon, layout, bool(training))
+        mean, variance = (None, None) if training else (moving_mean, moving_variance)
+        y, mean, variance = tf.nn.fused_batch_norm(x, scale, offset, mean, variance, epsilon, layout, bool(training))
         return y, mean, variance
     wide = tf.cast(x, moving_mean.dtype)
     mean, variance = (tf.reshape(moment, moving_mean.shape) for moment in tf.nn.moments(wide, others))
@@ -95,7 +95,7 @@ class BatchNormalization(ScopedLayer):
         self.moving_variance = self.add_weight("moving_variance", shape, dtype, self._starts[1], trainable=False)
         self.built = True
 
-    def call(self, inputs: Any, training: Any = False) -> tf.Tensor:  # type: ignore[override]
+    def call(self, inputs: Any, training: Any = False) -> tf.Tensor:
         averages = [self.moving_mean, self.moving_variance]
         weights = [self.gamma, self.beta, *averages]
         outputs, *moments = normalize_batch(inputs, self.axis, weights, training, self.epsilon, bool(self.fused))

@@ -66,7 +66,7 @@ class _Conv(Affine, _Windowed):
         self._add_bias(self.filters)
         self.built = True
 
-    def call(self, inputs: Any) -> tf.Tensor:  # type: ignore[override]
+    def call(self, inputs: Any) -> tf.Tensor:
         return self._finish(self._convolve(inputs), "NCHW" if channels_first(self.data_format) else None)
 
     def _convolve(self, inputs: tf.Tensor) -> tf.Tensor:
@@ -215,7 +215,7 @@ class _Pooling(_Windowed):
             raise ValueError(f"layer '{self.name}' needs strides")
         self.pool_size, self.strides, self.padding, self.data_format = pool_size, strides, padding, data_format
 
-    def call(self, inputs: Any) -> tf.Tensor:  # type: ignore[override]
+    def call(self, inputs: Any) -> tf.Tensor:
         pool = getattr(tf.nn, f"{self.kind}_pool{self.rank}d")
         return pool(inputs, self._per_axis("pool_size"), self._per_axis("strides"), self.padding.upper(), self._layout)
 

@@ -56,11 +56,11 @@ class _Cell(RNNCell):
         self._num_units, self._activation = int(num_units), tf.keras.activations.get(activation or tf.tanh)
 
     @property
-    def state_size(self) -> Any:  # type: ignore[override]
+    def state_size(self) -> Any:
         return self._num_units
 
     @property
-    def output_size(self) -> int:  # type: ignore[override]
+    def output_size(self) -> int:
         return self._num_units
 
     def _affine_weights(self, prefix: str, input_shape: Any, gates: int, kernel: Any = None, bias: Any = ZEROS) -> Any:
@@ -95,7 +95,7 @@ class BasicRNNCell(_Cell):
         self._kernel, self._bias = self._affine_weights("", input_shape, 1)
         self.built = True
 
-    def call(self, inputs: Any, state: Any) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any, state: Any) -> Any:
         output = self._activation(_affine(inputs, state, self._kernel, self._bias))
         return output, output
 
@@ -123,7 +123,7 @@ class GRUCell(_Cell):
         self._candidate = self._affine_weights("candidate/", input_shape, 1, kernel, bias or ZEROS)
         self.built = True
 
-    def call(self, inputs: Any, state: Any) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any, state: Any) -> Any:
         reset, keep = tf.split(tf.sigmoid(_affine(inputs, state, *self._gates)), 2, 1)
         output = keep * state + (1 - keep) * self._activation(_affine(inputs, reset * state, *self._candidate))
         return output, output
@@ -158,12 +158,12 @@ class LSTMCell(_Cell):
         self._forget_bias, self._state_is_tuple = forget_bias, state_is_tuple
 
     @property
-    def state_size(self) -> Any:  # type: ignore[override]
+    def state_size(self) -> Any:
         sizes = LSTMStateTuple(self._num_units, self.output_size)
         return sizes if self._state_is_tuple else sum(sizes)
 
     @property
-    def output_size(self) -> int:  # type: ignore[override]
+    def output_size(self) -> int:
         return self._num_proj or self._num_units
 
     def build(self, input_shape: Any) -> None:
@@ -178,7 +178,7 @@ class LSTMCell(_Cell):
     def _gate(self, name: str, logits: tf.Tensor, memory: tf.Tensor) -> tf.Tensor:
         return tf.sigmoid(logits + self._peepholes[name] * memory if self._peepholes else logits)
 
-    def call(self, inputs: Any, state: Any) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any, state: Any) -> Any:
         c, h = state if self._state_is_tuple else tf.split(state, [self._num_units, self.output_size], 1)
         admit, update, forget, show = tf.split(_affine(inputs, h, self._kernel, self._bias), 4, 1)
         c = c * self._gate("f", forget + self._forget_bias, c) + self._gate("i", admit, c) * self._activation(update)

@@ -32,7 +32,7 @@ class MultiRNNCell(RNNCell):
         states = tuple(cell.zero_state(batch_size, dtype) for cell in self._cells)
         return states if self._state_is_tuple else tf.concat(states, 1)
 
-    def call(self, inputs: Any, state: Any) -> Any:  # type: ignore[override]
+    def call(self, inputs: Any, state: Any) -> Any:
         states = state if self._state_is_tuple else tf.split(state, [cell.state_size for cell in self._cells], 1)
         if not isinstance(states, list | tuple) or len(states) != len(self._cells):
             raise ValueError(f"expected a tuple of {len(self._cells)} states, not {state!r}")
