@@ -3,7 +3,7 @@
 import numpy as np
 
 import graphdiff as tf
-from graphdiff.compat.jacobians import batch_jacobian, jacobian
+from graphdiff.compat.jacobians import batch_jacobian, for_loop, jacobian
 
 
 def test_jacobians_of_a_layer_have_their_closed_forms_and_differentiate_again(session):
@@ -19,3 +19,10 @@ def test_jacobians_of_a_layer_have_their_closed_forms_and_differentiate_again(se
     np.testing.assert_allclose(actual[0], np.einsum("bo,bi,op->boip", slopes, rows, np.eye(3)), atol=1e-12)
     np.testing.assert_allclose(actual[1], slopes[:, :, None] * weights.T, atol=1e-12)
     np.testing.assert_allclose(actual[2], -np.sin(rows @ weights) * weights.sum(0) @ weights.T, atol=1e-12)
+
+
+def test_a_loop_stacks_the_gradients_of_each_element(session):
+    x = tf.constant([1.0, 2.0])
+    y = x**2
+    (rows,) = for_loop(lambda i: tf.gradients(tf.gather(y, i), [x]), [tf.float32], 2)
+    np.testing.assert_array_equal(session.run(rows), [[2, 0], [0, 4]])
