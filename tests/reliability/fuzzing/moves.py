@@ -1,6 +1,7 @@
 """Moves that add an op or two to a program. What an op refuses when it is built is simply not written."""
 
 import math
+import re
 
 from tests.reliability.fuzzing.programs import cases
 from tests.reliability.fuzzing.writer import COMMON_DTYPES, RARE_DTYPES, require
@@ -255,7 +256,9 @@ def library_case(w):
 
 def differentiate(w):
     y = w.pick("f" if w.portable else "fc")
-    require(w.orders[y.name] < 3)
+    # TensorFlow 1 has no second derivative through a loop: it gives an error, or zeros.
+    has_loop = any(re.search(r"while_loop|scan|fold|map", line.text) for line in w.lines)
+    require(w.orders[y.name] < (1 if w.portable and has_loop else 3))
     sources = w.sources_of(y)
     require(sources)
     target = w.choice([y, y, f"{y} * {y}"])
