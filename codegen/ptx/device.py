@@ -103,6 +103,8 @@ class Device(Protocol):
     launches: int
     """How many kernels have been launched."""
 
+    def __hash__(self) -> int: ...
+
     def load(self, llvm_text: str, kernel_names: Sequence[str]) -> dict[str, Kernel]:
         """Compile a module, and give the named kernels."""
 

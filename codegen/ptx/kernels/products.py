@@ -30,7 +30,7 @@ class Tiling(NamedTuple):
     thread_rows: int
     thread_columns: int
     efficiency: float
-    """The share of the card's multiply-add rate that its inner loop reaches."""
+    """The share of the card's multiply-add rate that its inner loop reaches, fitted to large products on an H200."""
 
     @property
     def team(self) -> int:
@@ -50,14 +50,14 @@ class Tiling(NamedTuple):
 
 
 TILINGS = (
-    Tiling(128, 128, 8, 8, 8, 0.75),
-    Tiling(128, 64, 16, 8, 4, 0.65),
-    Tiling(64, 64, 16, 4, 4, 0.5),
-    Tiling(128, 32, 16, 4, 4, 0.5),
+    Tiling(128, 128, 8, 8, 8, 0.71),
+    Tiling(128, 64, 16, 8, 4, 0.69),
+    Tiling(64, 64, 16, 4, 4, 0.56),
+    Tiling(128, 32, 16, 4, 4, 0.52),
     Tiling(64, 32, 32, 4, 4, 0.5),
-    Tiling(32, 32, 64, 4, 4, 0.5),
-    Tiling(64, 16, 32, 4, 4, 0.5),
-    Tiling(16, 16, 64, 4, 4, 0.5),
+    Tiling(32, 32, 64, 4, 4, 0.39),
+    Tiling(64, 16, 32, 4, 4, 0.39),
+    Tiling(16, 16, 64, 4, 4, 0.25),
 )
 
 

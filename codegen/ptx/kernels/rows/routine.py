@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from codegen.llvm.builder import I32, I64, U8, Function, Module, Pointer, PointerTo, Register
 from codegen.ptx.kernels.job import Code
 from codegen.ptx.kernels.rows.geometry import Geometry
@@ -10,7 +12,11 @@ from codegen.ptx.kernels.rows.steps import FetchStep, Step
 from codegen.ptx.kernels.thread import GENERIC, GLOBAL, barrier, shared_memory
 
 _GLOBAL_AREAS = ("scratch", "weights", "sums")
-_CONTEXT = (I64, PointerTo(I64, GLOBAL), *[PointerTo(space=GLOBAL)] * len(_GLOBAL_AREAS))
+_CONTEXT: tuple[np.dtype | PointerTo, ...] = (
+    I64,
+    PointerTo(I64, GLOBAL),
+    *[PointerTo(space=GLOBAL)] * len(_GLOBAL_AREAS),
+)
 """What places are relative to: the tile's first row, the table, and the block's global areas."""
 
 
@@ -47,7 +53,7 @@ class RegionRoutine:
         strides = enumerate([self.scratch_bytes, 0, self.sums_bytes], 2)
         areas = [code.pointer(slot, U8) + code.block.cast(I64) * stride for slot, stride in strides]
         with function.loop(code.block * height, rows, code.number(1) * height) as loop:
-            context = [loop.index.cast(I64), code.table, *areas]
+            context: list[Register | Pointer] = [loop.index.cast(I64), code.table, *areas]
             numbers: dict[int | str, Register] = {
                 "rows": function.minimum(rows - loop.index, height).cast(I32),
                 "later tile": (loop.index > code.block * height).cast(I32),

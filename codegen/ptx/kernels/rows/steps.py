@@ -237,7 +237,7 @@ class SumStep:
                 runs = [[load_run(at + loop.index, run) for at in side] for side in sides]
                 for n in range(run):
                     terms = zip(product(*([feature[n] for feature in side] for side in runs)), loop.next, strict=True)
-                    loop.next = [function.fma(*x, total) if self.right else x[0] + total for x, total in terms]
+                    loop.next = [function.fma(x[0], x[1], total) if self.right else x[0] + total for x, total in terms]
             for at, mask, old, new in zip(places, exists, before, loop.results, strict=True):
                 at.store(old + new, mask=mask)
 
