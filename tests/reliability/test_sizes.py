@@ -83,7 +83,8 @@ def test_products_regions_and_convolutions_past_2_to_the_31(session):
 
 
 GRAPHS = """
-import resource
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 
 def chain(count):
     y = x
@@ -101,12 +102,12 @@ def recurrence(count):
 def fan(count):
     return [tf.add_n([tf.reduce_sum(tf.cos(x[k % 16] * float(k))) for k in range(count // 9)])]
 
-start, before = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+tf.Session().run(tf.random_normal([3]))
+start, before = time.process_time(), peak()
 x = tf.placeholder(tf.float32, [16, 8])
 results = tf.Session().run({shape}({count}), {{x: np.full([16, 8], 0.25)}})
 assert all(np.isfinite(y).all() for y in results)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-print(len(x.graph.get_operations()), time.process_time() - start, peak - before)
+print(len(x.graph.get_operations()), time.process_time() - start, peak() - before)
 """
 
 
