@@ -13,14 +13,26 @@ from codegen.cpu.executable import CpuExecutable
 from codegen.cpu.host import Host, current_host, default_threads
 from codegen.cpu.listing import listing
 from codegen.cpu.memory import HostStorage, SharedArena
-from codegen.cpu.nests import as_reduction, emit_map, emit_reduction, emit_scan, emit_scatter, is_tiny
+from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter, is_tiny
 from codegen.cpu.pieces import link_pieces
 from codegen.cpu.plan import LinkedPlan, Work
 from codegen.cpu.products import emit_contraction
 from codegen.cpu.rows import emit_region, tuning
 from codegen.cpu.task import Task
 from codegen.ir import Program, Shape
-from codegen.kernels import Branch, Contraction, Kernel, Loop, Map, Reduction, RowRegion, Scan, Scatter, Schedule
+from codegen.kernels import (
+    Branch,
+    Contraction,
+    Kernel,
+    Loop,
+    Map,
+    Reduction,
+    RowRegion,
+    Scan,
+    Scatter,
+    Schedule,
+    as_reduction,
+)
 from codegen.occupants import naming_largest
 from codegen.passes.pipeline import schedule
 

@@ -1,5 +1,6 @@
 """How a kernel reaches memory, and what it computes at one point of its loops."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -75,3 +76,19 @@ class Formula(NamedTuple):
     body: Body
     loads: tuple[Access, ...]
     stores: tuple[Access, ...] = ()
+
+
+def pick_axes(access: Access, axes: Sequence[int | None]) -> Access:
+    """The same access over other loop axes. None is a new axis, which is never stepped along."""
+
+    def pick(position: Affine) -> Affine:
+        return Affine(position.offset, tuple(0 if axis is None else position.strides[axis] for axis in axes))
+
+    bounds = tuple(Bound(pick(bound.position), bound.limit) for bound in access.bounds)
+    return Access(access.buffer, pick(access.position), bounds)
+
+
+def passing(source: str, dtypes: Sequence[np.dtype]) -> Body:
+    """The body whose results are its loads or its totals, unchanged."""
+    instructions = tuple(Instruction(source, dtype, (), number) for number, dtype in enumerate(dtypes))
+    return Body(instructions, tuple(range(len(dtypes))))

@@ -7,7 +7,7 @@ as one are merged.
 from dataclasses import dataclass
 
 from codegen.ir import Combiner, Shape
-from codegen.kernels.formulas import Access, Buffer, Formula
+from codegen.kernels.formulas import Access, Body, Buffer, Formula, Instruction, pick_axes
 
 
 @dataclass(eq=False)
@@ -110,3 +110,16 @@ class Scatter:
 def buffers(accesses: tuple[Access, ...]) -> list[Buffer]:
     """The buffers with memory that the accesses reach, once each."""
     return list(dict.fromkeys(access.buffer for access in accesses if access.buffer.kind != "counting"))
+
+
+def as_reduction(kernel: Contraction) -> Reduction:
+    """The same product, as a plain sum of terms."""
+    batch, rows, columns, depth = map(len, (kernel.batch, kernel.rows, kernel.columns, kernel.depth))
+    left_axes = [*range(batch + rows), *[None] * columns, *range(batch + rows, batch + rows + depth)]
+    right_columns = range(batch + depth, batch + depth + columns)
+    right_axes = [*range(batch), *[None] * rows, *right_columns, *range(batch, batch + depth)]
+    dtype = kernel.left.buffer.dtype
+    factors = Instruction("load", dtype, (), 0), Instruction("load", dtype, (), 1)
+    body = Body((*factors, Instruction("mul", dtype, (0, 1))), (2,))
+    terms = Formula(body, (pick_axes(kernel.left, left_axes), pick_axes(kernel.right, right_axes)))
+    return Reduction(kernel.batch + kernel.rows + kernel.columns, kernel.depth, terms, ("add",), kernel.finish)

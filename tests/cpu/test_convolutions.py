@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from codegen.cpu.products import emit_contraction
-from codegen.cpu.products.axes import pick_axes
 from codegen.cpu.products.emit import emit_method
 from codegen.cpu.products.methods import possible_methods
 from codegen.cpu.products.product import Product
 from codegen.cpu.products.winograd import emit_tiling, possible_tilings
 from codegen.cpu.task import Routine
-from codegen.kernels import Access, Affine, Bound, Contraction
+from codegen.kernels import Access, Affine, Bound, Contraction, pick_axes
 from tests.support.accesses import Memory, hosts
 from tests.support.contractions import HOST, check, exact_product, plain, stored, with_small_caches
 from tests.support.tasks import run_tasks

@@ -20,7 +20,7 @@ from codegen.cpu.host import Host
 from codegen.cpu.nests import costs, emit_map
 from codegen.cpu.routines import Arguments, ceil_div, end, new_entry
 from codegen.cpu.task import Address, Argument, Jump, Routine, Task
-from codegen.kernels import Access, Affine, Body, Buffer, Contraction, Formula, Instruction, Loop, Map, Window
+from codegen.kernels import Access, Affine, Body, Buffer, Contraction, Formula, Loop, Map, Window, passing
 from codegen.llvm.builder import I64
 
 MOST_STRANDS = 64
@@ -120,7 +120,7 @@ def _band_bounds(chain: Chain, loop: Loop, cycles: float, host: Host) -> list[in
 def _copy(source: Buffer, target: Buffer) -> Map:
     extents = (source.size,) if source.size > 1 else ()
     load, store = (Access(buffer, Affine(0, (1,) * len(extents))) for buffer in (source, target))
-    return Map(extents, Formula(Body((Instruction("load", source.dtype, (), 0),), (0,)), (load,), (store,)))
+    return Map(extents, Formula(passing("load", [source.dtype]), (load,), (store,)))
 
 
 def _tasks(loop: Loop, chain: Chain, first: int, height: int, host: Host) -> list[Task]:

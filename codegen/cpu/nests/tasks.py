@@ -16,7 +16,7 @@ from codegen.cpu.nests.vectors import Cursor
 from codegen.cpu.routines import ceil_div
 from codegen.cpu.task import Argument, Task
 from codegen.ir import Combiner, Shape
-from codegen.kernels import Access, Affine, Body, Buffer, Formula, Instruction, Map, Reduction, Scan
+from codegen.kernels import Access, Affine, Body, Buffer, Formula, Map, Reduction, Scan, passing
 
 _NO_TERMS = Formula(Body((), ()), ())
 # A longer float32 sum or product is carried in float64.
@@ -65,16 +65,13 @@ def emit_reduction(kernel: Reduction, host: Host) -> list[Task]:
 
 
 def _reading(buffers: Sequence[Buffer], position: Affine) -> Formula:
-    return Formula(_copy("load", buffers), tuple(Access(buffer, position) for buffer in buffers))
+    return Formula(passing("load", [x.dtype for x in buffers]), tuple(Access(buffer, position) for buffer in buffers))
 
 
 def _storing(buffers: Sequence[Buffer], position: Affine) -> Formula:
-    return Formula(_copy("total", buffers), (), tuple(Access(buffer, position) for buffer in buffers))
-
-
-def _copy(function: str, buffers: Sequence[Buffer]) -> Body:
-    instructions = tuple(Instruction(function, buffer.dtype, (), number) for number, buffer in enumerate(buffers))
-    return Body(instructions, tuple(range(len(buffers))))
+    return Formula(
+        passing("total", [x.dtype for x in buffers]), (), tuple(Access(buffer, position) for buffer in buffers)
+    )
 
 
 def _accumulators(nest: Reduction) -> tuple[tuple[Combiner, np.dtype], ...]:

@@ -8,7 +8,7 @@ from codegen.cpu.products.blocks import MOST_POINTERS, tallest_block
 from codegen.cpu.products.methods import FEW_ROWS, Method, Packing, choose_method, estimate_cycles, possible_methods
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.routines import ceil_div
-from codegen.kernels import Access, Affine, Body, Bound, Buffer, Contraction, Formula, Instruction, Map
+from codegen.kernels import Access, Affine, Bound, Buffer, Contraction, Formula, Map, passing
 
 
 @dataclass(eq=False)
@@ -67,5 +67,5 @@ def _packing(operand: Operand, panel: int) -> Map:
     bounds = (Bound(affine(0, panel, 0, 1), count),) if count % panel else ()
     source = affine(offset, panel * operand.line_stride, operand.depth_stride, operand.line_stride)
     target = Access(Buffer("temporary", buffer.dtype, extents[0] * depth * panel), affine(0, depth * panel, panel, 1))
-    copy = Body((Instruction("load", buffer.dtype, (), 0),), (0,))
+    copy = passing("load", [buffer.dtype])
     return Map(tuple(x for x in extents if x > 1), Formula(copy, (Access(buffer, source, bounds),), (target,)))

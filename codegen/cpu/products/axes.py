@@ -3,20 +3,10 @@
 from collections.abc import Mapping, Sequence
 
 from codegen.ir import Shape
-from codegen.kernels import Access, Affine, Bound
+from codegen.kernels import Access, Affine, Bound, pick_axes
 
 SHORT_RUN = 8
 """An axis shorter than this joins the one before it even if a bound must then be tested inside the run."""
-
-
-def pick_axes(access: Access, axes: Sequence[int | None]) -> Access:
-    """None is a new axis, which is never stepped along."""
-
-    def pick(position: Affine) -> Affine:
-        return Affine(position.offset, tuple(0 if axis is None else position.strides[axis] for axis in axes))
-
-    bounds = tuple(Bound(pick(bound.position), bound.limit) for bound in access.bounds)
-    return Access(access.buffer, pick(access.position), bounds)
 
 
 def scale_axes(access: Access, factors: Mapping[int, int]) -> Access:

@@ -12,7 +12,7 @@ from codegen.cpu.products.product import Product
 from codegen.cpu.products.stages import Stage, stage_task
 from codegen.cpu.routines import ceil_div, end, unravel
 from codegen.cpu.task import Address, Routine, Task
-from codegen.kernels import Access, Affine, Body, Buffer, Formula, Instruction
+from codegen.kernels import Access, Affine, Buffer, Formula, passing
 
 BYTES_READ_BY_A_CHUNK = 64 << 10
 
@@ -31,7 +31,7 @@ def into_parts(product: Product, parts: int, host: Host) -> tuple[Product, Buffe
     """For a product with no batch: one whose epilogue stores batch `i` as part `i`, and the buffer that it goes to."""
     (_, rows, columns, _), dtype = product.extents, product.dtype
     sums = Buffer("temporary", dtype, parts * rows * columns + host.lanes(dtype))
-    copy = Body((Instruction("total", dtype, attribute=0),), (0,))
+    copy = passing("total", [dtype])
     finish = Formula(copy, (), (Access(sums, Affine(0, (rows * columns, columns, 1))),))
     return Product(replace(product.left, batch=(parts,)), product.right, (rows,), (columns,), finish), sums
 

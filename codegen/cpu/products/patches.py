@@ -12,13 +12,14 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.axes import pick_axes, simplify_groups, steps_along
+from codegen.cpu.products.axes import simplify_groups, steps_along
 from codegen.cpu.products.packing import COPY_VECTORS, copy_along_depth
 from codegen.cpu.products.product import Operand
 from codegen.cpu.products.walks import WALK_PARAMETERS, Walk, WalkCall, runs, with_walks
 from codegen.cpu.routines import CACHE_LINE, Arguments, begin, ceil_div, dot, end, round_up, unravel
 from codegen.cpu.task import Routine
 from codegen.ir import Shape
+from codegen.kernels import pick_axes
 from codegen.llvm.builder import I64, Pointer, PointerTo, Register
 
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.axes import pick_axes, scale_axes, steps_along
+from codegen.cpu.products.axes import scale_axes, steps_along
 from codegen.cpu.products.blocks import Block, tallest_block
 from codegen.cpu.products.patches import Patch, find_patch
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.products.winograd.transforms import MOST_POINTS, Matrices, matrices
 from codegen.cpu.routines import ceil_div
 from codegen.ir import Shape
-from codegen.kernels import Access, Affine, Bound
+from codegen.kernels import Access, Affine, Bound, pick_axes
 
 MOST_POINTS_IN_A_TILE = 64
 FEWEST_CHANNELS = 8
