@@ -31,6 +31,7 @@ from codegen.ir.build import (
     originating_from,
     pad,
     placeholder,
+    polynomial,
     power,
     random_bits,
     real,
@@ -51,6 +52,7 @@ from codegen.ir.build import (
     tanh,
     transpose,
     windows,
+    zeros_like,
 )
 from codegen.ir.control import Block, If, Output, While, blocks_of, branch, loop, output, outputs, substitute
 from codegen.ir.interpreter import evaluate, interpret
@@ -76,5 +78,6 @@ from codegen.ir.values import (
     Value,
     View,
     Windows,
+    is_call,
     topological_order,
 )

@@ -258,3 +258,15 @@ def scatter(combiner: Combiner | None, base: Value, indices: Value, updates: Val
         shapes = (list(x.shape) for x in (updates, indices, base))
         raise TypeMismatch("updates {} at indices {} do not fit shape {}".format(*shapes))
     return v.Scatter((base, cast(indices, INDEX), updates), base.dtype, base.shape, combiner, origin=_origin())
+
+
+def zeros_like(x: Value) -> Value:
+    return full(x.shape, 0, x.dtype)
+
+
+def polynomial(coefficients: Sequence[float], x: Value) -> Value:
+    """With the lowest power first."""
+    total: Value = constant(coefficients[-1], x.dtype)
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total

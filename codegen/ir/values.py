@@ -257,3 +257,7 @@ def topological_order(roots: Iterable[Value]) -> list[Value]:
                 order.append(value)
                 stack.pop()
     return order
+
+
+def is_call(value: Value, *functions: str) -> bool:
+    return isinstance(value, Elementwise) and value.function in functions

@@ -6,7 +6,6 @@ argument is reflected.
 
 import functools
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,14 +17,6 @@ from graphdiff.ops.elementwise import UnaryFunction, define_elementwise, registe
 _BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66, 12: -691 / 2730, 14: 7 / 6, 16: -3617 / 510}
 _SHIFT = 10
 """From this argument on, the series with the terms in `_BERNOULLI` reach double precision."""
-
-
-def _polynomial(coefficients: Sequence[float], x: ir.Value) -> ir.Value:
-    """With the lowest power first."""
-    total: ir.Value = ir.constant(coefficients[-1], x.dtype)
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
 
 
 def _hurwitz_zeta(s: ir.Value, q: ir.Value) -> ir.Value:
@@ -51,12 +42,12 @@ def _series_about_two() -> list[float]:
 def _lgamma_of_positive(x: ir.Value) -> ir.Value:
     # Below 2.5 a series keeps the relative accuracy near the zeros at 1 and 2.
     steps = ir.rint(x)
-    near = _polynomial(_series_about_two(), x - steps) - ir.log(ir.select(steps < 1, x, 1))
+    near = ir.polynomial(_series_about_two(), x - steps) - ir.log(ir.select(steps < 1, x, 1))
     near = near - ir.select(steps < 2, ir.log1p(x - steps), 0)
     is_low = x < _SHIFT
     w = ir.select(is_low, x + _SHIFT, x)
     rising = functools.reduce(lambda product, k: product * (x + k), range(1, _SHIFT), x)
-    series = _polynomial([bernoulli / (n * (n - 1)) for n, bernoulli in _BERNOULLI.items()], 1 / (w * w)) / w
+    series = ir.polynomial([bernoulli / (n * (n - 1)) for n, bernoulli in _BERNOULLI.items()], 1 / (w * w)) / w
     stirling = (w - 0.5) * (ir.log(w) - 1) + (0.5 * math.log(2 * math.pi) - 0.5) + series
     return ir.select(x < 2.5, near, stirling - ir.log(ir.select(is_low, rising, 1)))
 
@@ -76,7 +67,7 @@ def _digamma(x: ir.Value) -> ir.Value:
     x = ir.cast(x, np.float64)
     positive = ir.select(x < 0, 1 - x, x)
     w = positive + _SHIFT
-    series = _polynomial([0, *(bernoulli / n for n, bernoulli in _BERNOULLI.items())], 1 / (w * w))
+    series = ir.polynomial([0, *(bernoulli / n for n, bernoulli in _BERNOULLI.items())], 1 / (w * w))
     direct = ir.log(w) - 0.5 / w - series
     for k in reversed(range(_SHIFT)):
         direct = direct - 1 / (positive + k)

@@ -61,10 +61,6 @@ def _report(outer: Scope, checks: Sequence[ir.Check], code: ir.Value, details: S
         outer.checks.append(replace(check, holds=ir.not_equal(code, number), details=own))
 
 
-def _zeros_like(x: ir.Value) -> ir.Value:
-    return ir.full(x.shape, 0, x.dtype)
-
-
 def _lower_if(outer: Scope, node: Node, streams: list[Operation]) -> list[ir.Value]:
     predicate = _truth(outer.value_of(node.inputs[0]))
     if (known := outer.fixed(predicate)) is not None:
@@ -173,7 +169,7 @@ class _Loop:
             extras = [_first_failure(scope.checks), *_details(scope.checks)]
             earlier = [ir.placeholder(x.dtype, x.shape) for x in extras]
             kept = [ir.select(ir.equal(earlier[0], 0), new, old) for new, old in zip(extras, earlier, strict=True)]
-            inputs, results, starts = inputs + earlier, results + kept, starts + list(map(_zeros_like, extras))
+            inputs, results, starts = inputs + earlier, results + kept, starts + list(map(ir.zeros_like, extras))
         if count is None or count > _MOST_UNWATCHED_TRIPS or scope.guards_a_loop:
             # After a failed check, values are arbitrary, and could keep a loop going for ever.
             go = go & outer.all_is_well()

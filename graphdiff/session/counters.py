@@ -26,22 +26,18 @@ class Counter(NamedTuple):
         return start + ir.cast(trips, start.dtype) * self.step
 
 
-def _is(value: ir.Value, *functions: str) -> bool:
-    return isinstance(value, ir.Elementwise) and value.function in functions
-
-
 def find_counters(
     scope: BlockScope, inputs: Sequence[ir.Value], results: Sequence[ir.Value], initial: Sequence[ir.Value]
 ) -> dict[int, Counter]:
     """By their places among the carried values: the integers to which each trip adds the same constant."""
     counters = {}
     for place, (old, new, start) in enumerate(zip(inputs, results, initial, strict=True)):
-        if old.shape or old.dtype not in (np.int32, np.int64) or not _is(new, "add", "sub"):
+        if old.shape or old.dtype not in (np.int32, np.int64) or not ir.is_call(new, "add", "sub"):
             continue
-        left, right = new.operands[::-1] if _is(new, "add") and new.operands[1] is old else new.operands
+        left, right = new.operands[::-1] if ir.is_call(new, "add") and new.operands[1] is old else new.operands
         step = scope.fixed(right) if left is old else None
         if step is not None and 0 < abs(int(step)) < 1 << 31:
-            counters[place] = Counter(start, int(step) if _is(new, "add") else -int(step), new)
+            counters[place] = Counter(start, int(step) if ir.is_call(new, "add") else -int(step), new)
     return counters
 
 
@@ -52,7 +48,7 @@ def count_trips(
     remaining, pending = [], [go]
     while pending:
         condition = pending.pop()
-        if _is(condition, "and"):
+        if ir.is_call(condition, "and"):
             pending += condition.operands
         elif (trips := _trips_until(scope, counters, condition)) is not None:
             limit = ir.minimum(limit, trips)
@@ -62,16 +58,16 @@ def count_trips(
 
 
 def _trips_until(scope: BlockScope, counters: dict[int, Counter], condition: ir.Value) -> ir.Value | None:
-    if not _is(condition, "lt", "le"):
+    if not ir.is_call(condition, "lt", "le"):
         return None
     outside: dict[ir.Value, ir.Value] = {inner: outer for outer, inner in scope.captured.items()}
     for counter in counters.values():
         own, bound = condition.operands if counter.step > 0 else condition.operands[::-1]
-        if own is not counter.stepped or _may_wrap(scope, counter, bound, _is(condition, "le")):
+        if own is not counter.stepped or _may_wrap(scope, counter, bound, ir.is_call(condition, "le")):
             continue
         if all(x in outside for x in ir.topological_order([bound]) if isinstance(x, ir.Input)):
             end, start = (_clamped(x) for x in (*ir.substitute([bound], outside), counter.start))
-            distance = (end - start if counter.step > 0 else start - end) + int(_is(condition, "le"))
+            distance = (end - start if counter.step > 0 else start - end) + int(ir.is_call(condition, "le"))
             return (distance + (abs(counter.step) - 1)) / abs(counter.step)
     return None
 

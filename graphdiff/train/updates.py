@@ -60,7 +60,7 @@ class RowUpdate(Update):
         indices = checked_indices(self, named.pop("indices"), tables[0].shape[0])
         # The repeats of an index all get the same total, so they all write the same new row.
         leaders = _last_occurrences(indices, tables[0].shape[0])
-        named["grad"] = ir.gather(ir.scatter("add", ir.full(grad.shape, 0, grad.dtype), leaders, grad), leaders)
+        named["grad"] = ir.gather(ir.scatter("add", ir.zeros_like(grad), leaders, grad), leaders)
         rows = self.rule(*(ir.gather(table, indices) for table in tables), *list(named.values())[len(tables) :])
         return [ir.scatter(None, table, indices, new) for table, new in zip(tables, rows, strict=True)]
 

@@ -16,7 +16,6 @@ from codegen.kernels import Tuning
 from codegen.passes.control.counters import MOST_ELEMENTS, Line
 from codegen.passes.control.open_loop import OpenLoop, needed_until
 from codegen.passes.control.sums import are_thin, factors_of, is_sum, summed
-from codegen.passes.simplify.matching import is_call
 from codegen.passes.simplify.substitution import count_users
 
 SPARE_BYTES = 32 << 20
@@ -124,7 +123,7 @@ class _Batcher:
         terms, pending, found = [], [self.loop.next[carried]], 0
         while pending:
             value = pending.pop()
-            if is_call(value, "add") and self.users[value] == 1 and value.operands[0] is not value.operands[1]:
+            if ir.is_call(value, "add") and self.users[value] == 1 and value.operands[0] is not value.operands[1]:
                 pending += value.operands
             elif value is carried:
                 found += 1

@@ -88,7 +88,7 @@ class OpenLoop:
         if self.count is not None:
             ends[self.trip] = ir.constant(self.count, np.int64)
         if self.count == 0:
-            ends |= self.initial | {tape: ir.full(tape.shape, 0, tape.dtype) for tape in self.rows}
+            ends |= self.initial | {tape: ir.zeros_like(tape) for tape in self.rows}
         elif self.count == 1:
             first = ir.substitute(self.roots[1:], self.initial | {self.trip: ir.constant(0, np.int64)})
             names = [*self.next, *self.rows]

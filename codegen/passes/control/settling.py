@@ -7,7 +7,6 @@ from codegen.ir.stacking import stacked
 from codegen.passes.control.blocks import simplify_results, stand_in
 from codegen.passes.control.counters import Lines
 from codegen.passes.control.open_loop import OpenLoop
-from codegen.passes.simplify.matching import is_call
 
 MOST_ROUNDS = 8
 MOST_PIECES = 8
@@ -39,7 +38,7 @@ def _closed_form(loop: OpenLoop, carried: ir.Value) -> ir.Value | None:
         return initial
     if carried.shape or carried.dtype.kind not in "biu":
         return None
-    if is_call(later, "add", "sub") and isinstance(later, ir.Elementwise):
+    if ir.is_call(later, "add", "sub") and isinstance(later, ir.Elementwise):
         for counter, step in (later.operands, later.operands[::-1])[: 1 + (later.function == "add")]:
             if counter is carried and (isinstance(step, ir.Constant) or step in loop.arguments):
                 return ir.elementwise(later.function, initial, step * ir.cast(loop.trip, carried.dtype))

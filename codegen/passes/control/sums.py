@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from codegen import ir
 from codegen.ir.stacking import moved
-from codegen.passes.simplify.matching import is_call, unstretched
+from codegen.passes.simplify.matching import unstretched
 
 MOST_TAPED_FOR_EACH_SUMMED = 4
 """Beyond, as with a large batch and small weights, adding in every trip moves less memory than tapes do."""
@@ -52,7 +52,7 @@ def _pieces(terms: Iterable[ir.Value]) -> Iterator[ir.Value]:
         if (value := pending.pop()) in seen:
             continue
         seen.add(value)
-        if isinstance(value, ir.Reshape | ir.Transpose | ir.Pad | ir.Concat) or is_call(value, "neg"):
+        if isinstance(value, ir.Reshape | ir.Transpose | ir.Pad | ir.Concat) or ir.is_call(value, "neg"):
             pending += value.operands
         else:
             yield value
@@ -64,7 +64,7 @@ def _is_product(value: ir.Value) -> bool:
 
 def _outer_factors(value: ir.Value) -> list[ir.Value] | None:
     """The column and the row of a product of depth 1, which the simplifier has made elementwise."""
-    if not is_call(value, "mul") or value.rank != 2 or 1 in value.shape:
+    if not ir.is_call(value, "mul") or value.rank != 2 or 1 in value.shape:
         return None
     factors = sorted(map(unstretched, value.operands), key=lambda x: x.shape[1])
     return factors if [x.shape for x in factors] == [(value.shape[0], 1), (1, value.shape[1])] else None

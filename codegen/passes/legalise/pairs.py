@@ -83,7 +83,7 @@ def _convert(value: ir.Value, operands: list[Any]) -> Form:
 def _cast(x: Form, dtype: np.dtype) -> Form:
     if not isinstance(x, Pair):
         real = ir.cast(x, np.finfo(dtype).dtype)
-        return Pair(real, ir.full(real.shape, 0, real.dtype))
+        return Pair(real, ir.zeros_like(real))
     if dtype.kind == "c":
         return Pair(*(ir.cast(part, np.finfo(dtype).dtype) for part in x))
     return ~math.is_zero(x) if dtype.kind == "b" else ir.cast(x.real, dtype)

@@ -9,7 +9,7 @@ import numpy as np
 
 from codegen import ir
 from codegen.passes.simplify.engine import rewrite
-from codegen.passes.simplify.matching import is_call, uniform_number
+from codegen.passes.simplify.matching import uniform_number
 
 MULTIPLIED_POWERS = range(-4, 9)
 """Exponents for which repeated multiplication stays within 4 ulp."""
@@ -64,23 +64,23 @@ def _has_no_minus_zero(x: ir.Value) -> bool:
     """The sign of a zero sum is not defined, so sums count too."""
     while isinstance(x, (ir.Broadcast, ir.Reshape, ir.Transpose)):
         x = x.operand
-    if is_call(x, "mul"):
+    if ir.is_call(x, "mul"):
         return x.operands[0] is x.operands[1]
     is_sum = isinstance(x, ir.Contract) or (isinstance(x, ir.Reduce) and x.combiner == "add")
-    return is_sum or is_call(x, "abs", "exp", "sigmoid")
+    return is_sum or ir.is_call(x, "abs", "exp", "sigmoid")
 
 
 @rewrite("neg", "not")
 def cancel_inversions(call: ir.Elementwise) -> ir.Value | None:
-    return call.operand.operand if is_call(call.operand, call.function) else None
+    return call.operand.operand if ir.is_call(call.operand, call.function) else None
 
 
 @rewrite("add", "sub")
 def absorb_negated_term(call: ir.Elementwise) -> ir.Value | None:
     left, right = call.operands
-    if is_call(right, "neg"):
+    if ir.is_call(right, "neg"):
         return left - right.operand if call.function == "add" else left + right.operand
-    return right - left.operand if call.function == "add" and is_call(left, "neg") else None
+    return right - left.operand if call.function == "add" and ir.is_call(left, "neg") else None
 
 
 @rewrite("mul", "div")
@@ -89,9 +89,9 @@ def negate_last(call: ir.Elementwise) -> ir.Value | None:
     if call.dtype.kind != "f":
         return None
     left, right = call.operands
-    if is_call(left, "neg"):
+    if ir.is_call(left, "neg"):
         left = left.operand
-    elif is_call(right, "neg"):
+    elif ir.is_call(right, "neg"):
         right = right.operand
     else:
         return None
@@ -105,7 +105,7 @@ def negate_last(call: ir.Elementwise) -> ir.Value | None:
 @rewrite("abs", "cos")
 def drop_sign_of_even_function(call: ir.Elementwise) -> ir.Value | None:
     x = call.operand
-    return call.with_operands(x.operands) if x.dtype.kind == "f" and is_call(x, "neg", "abs") else None
+    return call.with_operands(x.operands) if x.dtype.kind == "f" and ir.is_call(x, "neg", "abs") else None
 
 
 @rewrite("pow")
@@ -134,7 +134,7 @@ def decide_select(call: ir.Elementwise) -> ir.Value | None:
         return if_true if holds else if_false
     if if_true is if_false:
         return if_true
-    return ir.select(condition.operand, if_false, if_true) if is_call(condition, "not") else None
+    return ir.select(condition.operand, if_false, if_true) if ir.is_call(condition, "not") else None
 
 
 @rewrite("and", "or", "max", "min")
@@ -156,7 +156,7 @@ def decide_logic(call: ir.Elementwise) -> ir.Value | None:
 def merge_casts(outer: ir.Elementwise) -> ir.Value | None:
     """A cast to a wider type of the same kind loses nothing."""
     inner = outer.operand
-    if not is_call(inner, "cast"):
+    if not ir.is_call(inner, "cast"):
         return None
     source = inner.operand.dtype
     widens = source.kind == "b" or (source.kind == inner.dtype.kind and source.itemsize < inner.dtype.itemsize)
@@ -165,4 +165,4 @@ def merge_casts(outer: ir.Elementwise) -> ir.Value | None:
 
 @rewrite("bitcast")
 def merge_bitcasts(outer: ir.Elementwise) -> ir.Value | None:
-    return ir.bitcast(outer.operand.operand, outer.dtype) if is_call(outer.operand, "bitcast") else None
+    return ir.bitcast(outer.operand.operand, outer.dtype) if ir.is_call(outer.operand, "bitcast") else None

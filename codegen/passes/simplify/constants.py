@@ -27,7 +27,7 @@ def remove_empty(value: ir.Value) -> ir.Value | None:
             return ir.full(value.shape, identity(combiner, value.dtype), value.dtype)
         case ir.Scatter():
             return value.operand
-    return ir.full(value.shape, 0, value.dtype)
+    return ir.zeros_like(value)
 
 
 @rewrite(ir.Constant)

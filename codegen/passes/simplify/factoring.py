@@ -10,7 +10,6 @@ from itertools import chain
 from operator import add
 
 from codegen import ir
-from codegen.passes.simplify.matching import is_call
 
 
 def factored_sums(values: list[ir.Value], users: Counter[ir.Value]) -> dict[ir.Value, ir.Value]:
@@ -36,7 +35,7 @@ def _sums(values: list[ir.Value], users: Counter[ir.Value]) -> dict[ir.Value, li
     """The additions of each largest sum whose partial sums nothing else uses."""
     sums: dict[ir.Value, list[ir.Value]] = {}
     for value in values:
-        if is_call(value, "add"):
+        if ir.is_call(value, "add"):
             left, right = value.operands
             parts = [sums.pop(x) for x in value.operands if x in sums and users[x] == 1 and left is not right]
             longest, *others = sorted(parts, key=len, reverse=True) or [[]]

@@ -24,7 +24,7 @@ def concat_as_pad(join: ir.Concat) -> ir.Value | None:
     """Zeros at either end, as the gradient of a split has for its unused pieces, are padding."""
     kept = [index for index, piece in enumerate(join.operands) if not is_padding(piece)]
     if not kept:
-        return ir.full(join.shape, 0, join.dtype)
+        return ir.zeros_like(join)
     if kept[0] == 0 and kept[-1] == len(join.operands) - 1:
         return None
     before = with_extent((0,) * join.rank, [join.axis], _pieces(join)[kept[0]][0])

@@ -6,10 +6,6 @@ from typing import Any
 from codegen import ir
 
 
-def is_call(value: ir.Value, *functions: str) -> bool:
-    return isinstance(value, ir.Elementwise) and value.function in functions
-
-
 def unstretched(value: ir.Value) -> ir.Value:
     """The value without its broadcast, if it has one."""
     return value.operand if isinstance(value, ir.Broadcast) else value

@@ -10,7 +10,7 @@ import numpy as np
 
 from codegen import ir
 from codegen.passes.simplify.engine import rewrite
-from codegen.passes.simplify.matching import axis_groups, is_call, narrowed, stretched_axes
+from codegen.passes.simplify.matching import axis_groups, narrowed, stretched_axes
 
 MOST_SUMMED_PRODUCTS = 27
 """Of two matrices' elements: enough for 3 by 3."""
@@ -67,7 +67,7 @@ def reduce_before_transpose(total: ir.Reduce) -> ir.Value | None:
 
 @rewrite(ir.Reduce)
 def negate_after_sum(total: ir.Reduce) -> ir.Value | None:
-    if total.combiner != "add" or not is_call(total.operand, "neg"):
+    if total.combiner != "add" or not ir.is_call(total.operand, "neg"):
         return None
     return -ir.reduce("add", total.operand.operand, total.axes)
 
@@ -75,7 +75,7 @@ def negate_after_sum(total: ir.Reduce) -> ir.Value | None:
 @rewrite(ir.Contract)
 def negate_after_product(product: ir.Contract) -> ir.Value | None:
     for side, operand in enumerate(product.operands):
-        if is_call(operand, "neg"):
+        if ir.is_call(operand, "neg"):
             operands = list(product.operands)
             operands[side] = operand.operand
             return -product.with_operands(operands)

@@ -41,7 +41,7 @@ def merge_pads(outer: ir.Pad) -> ir.Value | None:
 
 @rewrite(ir.Pad)
 def pad_zeros(view: ir.Pad) -> ir.Value | None:
-    return ir.full(view.shape, 0, view.dtype) if is_padding(view.operand) else None
+    return ir.zeros_like(view) if is_padding(view.operand) else None
 
 
 @rewrite(ir.Slice)
@@ -86,7 +86,7 @@ def slice_before_pad(view: ir.Slice) -> ir.Value | None:
         return None
     parts = list(map(overlap, slice_ranges(view), inner.before, inner.operand.shape))
     if not all(inside for _, inside in parts):
-        return ir.full(view.shape, 0, view.dtype)
+        return ir.zeros_like(view)
     return place(take(inner.operand, [inside for _, inside in parts]), [skipped for skipped, _ in parts], view.shape)
 
 

@@ -116,20 +116,13 @@ def _log1p(x: ir.Value) -> ir.Value:
     return ir.log(rounded) - ir.select(abs(x) < 0.5, ((rounded - 1) - x) / rounded, 0)
 
 
-def _polynomial(x: ir.Value, coefficients: Sequence[float]) -> ir.Value:
-    total: ir.Value = ir.constant(coefficients[-1], x.dtype)
-    for coefficient in reversed(coefficients[:-1]):
-        total = total * x + coefficient
-    return total
-
-
 def _small_erf(x: ir.Value) -> ir.Value:
-    return x + x * _polynomial(x * x, ERF[working_dtype(x.dtype)])
+    return x + x * ir.polynomial(ERF[working_dtype(x.dtype)], x * x)
 
 
 def _large_erfc(x: ir.Value) -> ir.Value:
     size = ir.minimum(abs(x), 30)
-    excess = _polynomial((size - 3) / (size + 3), ERFC[working_dtype(x.dtype)])
+    excess = ir.polynomial(ERFC[working_dtype(x.dtype)], (size - 3) / (size + 3))
     return ir.exp(-size * size) * (1 + excess) / (1 + 2 * size)
 
 
