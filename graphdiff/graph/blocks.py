@@ -81,3 +81,10 @@ def out_of_reach(op: Operation) -> str:
         f"{op} was made inside a conditional or a loop, and cannot be used outside it\n"
         "Return it from there. For a variable's initial value, pass a function that makes it."
     )
+
+
+def sources_of(y: Tensor) -> list[Tensor]:
+    """The tensors whose values an output of a conditional or a loop may take."""
+    op, place = y.op, y.value_index
+    blocks, initial = (op.blocks, ()) if op.type == "If" else (op.blocks[1:], op.inputs[place : op.attrs["N"]][:1])
+    return [*initial, *(x for block in blocks if (x := block.results[place]) is not None)]

@@ -64,6 +64,13 @@ def are_compatible(a: Dims, b: Dims) -> bool:
     return len(a) == len(b) and all(m is None or n is None or m == n for m, n in zip(a, b, strict=True))
 
 
+def common_dims(a: Dims, b: Dims) -> Dims:
+    """Only what two shapes agree on."""
+    if a is None or b is None or len(a) != len(b):
+        return None
+    return tuple(m if m == n else None for m, n in zip(a, b, strict=True))
+
+
 def merge_dims(a: Dims, b: Dims) -> Dims:
     """All that two descriptions of one shape say. Raises `ValueError` if they disagree."""
     if a is None or b is None or a == b:
@@ -207,10 +214,7 @@ class TensorShape:
 
     def most_specific_compatible_shape(self, other: Any) -> TensorShape:
         """Only what the two shapes agree on."""
-        a, b = self._dims, as_dims(other)
-        if a is None or b is None or len(a) != len(b):
-            return TensorShape(None)
-        return TensorShape([m if m == n else None for m, n in zip(a, b, strict=True)])
+        return TensorShape(common_dims(self._dims, as_dims(other)))
 
     def concatenate(self, other: Any) -> TensorShape:
         """These axes, then those of `other`."""

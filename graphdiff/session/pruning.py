@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphdiff.graph import Operation, Tensor
-from graphdiff.graph.blocks import Block
+from graphdiff.graph.blocks import Block, sources_of
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.session.effects import Effects, Needs, is_initializer
 from graphdiff.session.nodes import Node, Source
@@ -69,7 +69,7 @@ class _Search:
                     continue
                 if op.blocks and tensor not in outputs:
                     outputs.add(tensor)
-                    pending += _behind(tensor)
+                    pending += sources_of(tensor)
             if op in needed or op in known or (op.type.startswith("Placeholder") and op.outputs[0] in fed):
                 continue
             needed.add(op)
@@ -78,12 +78,6 @@ class _Search:
                 pending += _awaited(op.control_inputs)
         self.outputs |= outputs
         return needed
-
-
-def _behind(output: Tensor) -> list[Tensor]:
-    op, place = output.op, output.value_index
-    blocks, initial = (op.blocks, []) if op.type == "If" else (op.blocks[1:], op.inputs[place : op.attrs["N"]][:1])
-    return [*initial, *(x for block in blocks if (x := block.results[place]) is not None)]
 
 
 def _always_needed(op: Operation) -> Sequence[Any]:

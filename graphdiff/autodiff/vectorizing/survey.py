@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from graphdiff.autodiff.paths import has_users_gradient, read_places
 from graphdiff.graph import HostOp, Operation, Tensor, dtypes, is_known
-from graphdiff.graph.blocks import Block
+from graphdiff.graph.blocks import Block, sources_of
 from graphdiff.graph.definition import static_positions
 
 LIST_MAKERS = frozenset({"ListEmpty", "ListWrite", "ListSpread", "ListErase", "ListSum"})
@@ -74,19 +74,12 @@ class Survey:
             for block in op.blocks:
                 self._visit(block.ops)
             for y in op.outputs:
-                if not self.varying.isdisjoint(_sources(y)):
+                if not self.varying.isdisjoint(sources_of(y)):
                     carried = is_loop and y.value_index < count
                     self.varying.update([y], (block.parameters[y.value_index] for block in op.blocks if carried))
             if not is_loop or len(self.varying) == before:
                 break
         if not self.varying.isdisjoint([op.inputs[count], *op.blocks[0].results] if is_loop else op.inputs[:1]):
             return "may take another path for each example"
-        stacked = (x for y in op.outputs if y in self.varying for x in _sources(y))
+        stacked = (x for y in op.outputs if y in self.varying for x in sources_of(y))
         return _SHARED_LIST if any(map(self._is_shared_list, stacked)) else None
-
-
-def _sources(y: Tensor) -> list[Tensor]:
-    """The tensors whose values an output of a conditional or a loop may take."""
-    op, place = y.op, y.value_index
-    blocks, initial = (op.blocks, ()) if op.type == "If" else (op.blocks[1:], op.inputs[place : op.attrs["N"]][:1])
-    return [*initial, *(x for block in blocks if (x := block.results[place]) is not None)]

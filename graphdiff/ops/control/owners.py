@@ -18,6 +18,7 @@ from graphdiff.graph import (
     register_op,
 )
 from graphdiff.graph.blocks import Block
+from graphdiff.graph.shapes import common_dims
 from graphdiff.ops.identity import identity
 
 
@@ -55,12 +56,6 @@ class LoopVariable(Op):
 
 
 NotDifferentiable("LoopVariable")
-
-
-def common_dims(first: Dims, second: Dims) -> Dims:
-    if first is None or second is None or len(first) != len(second):
-        return None
-    return tuple(m if m == n else None for m, n in zip(first, second, strict=True))
 
 
 def _own(op_type: str, inputs: Sequence[Tensor], blocks: Sequence[Block], count: int) -> Operation:

@@ -27,11 +27,11 @@ from graphdiff.graph import (
     register_op,
 )
 from graphdiff.graph.errors import InvalidArgumentError
+from graphdiff.graph.shapes import common_dims
 from graphdiff.ops.arguments import index_list
 from graphdiff.ops.arithmetic import maximum
 from graphdiff.ops.casts import cast
 from graphdiff.ops.control import lists
-from graphdiff.ops.control.owners import common_dims
 from graphdiff.ops.fills import arange
 from graphdiff.ops.identity import identity
 from graphdiff.ops.reductions import reduce_max
