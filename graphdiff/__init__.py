@@ -296,6 +296,8 @@ newaxis = None
 
 _operators.install_operators()
 _export_methods.install_methods()
+_IMPLEMENTATION = {"autodiff", "formats", "gradient_check", "graph", "ops", "session"}
+__all__ = [name for name in globals() if not name.startswith("_") and name not in _IMPLEMENTATION]
 __getattr__, __dir__ = _lazy.lazy_names(
     globals(),
     {

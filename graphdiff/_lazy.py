@@ -11,7 +11,10 @@ from typing import Any
 def lazy_names(
     namespace: dict[str, Any], table: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A module's `__getattr__` and `__dir__`. `table` maps a module of `graphdiff` to its names or submodules."""
+    """A module's `__getattr__` and `__dir__`. `table` maps a module of `graphdiff` to its names or submodules.
+
+    The module's other public names are its `__all__`.
+    """
     homes = {name: f"graphdiff.{home}".rstrip(".") for home, names in table.items() for name in names.split()}
 
     def find(name: str) -> Any:
@@ -21,7 +24,7 @@ def lazy_names(
         namespace[name] = vars(module)[name] if name in vars(module) else import_module(f"{homes[name]}.{name}")
         return namespace[name]
 
-    return find, lambda: sorted({*namespace, *homes})
+    return find, lambda: sorted({*namespace["__all__"], *homes})
 
 
 def no_attribute(module: str, name: str) -> AttributeError:

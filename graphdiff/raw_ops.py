@@ -31,3 +31,5 @@ EluGrad = _raw("EluGrad")
 SeluGrad = _raw("SeluGrad")
 SoftplusGrad = _raw("SoftplusGrad")
 SoftsignGrad = _raw("SoftsignGrad")
+
+__all__ = [name for name in globals() if name.endswith("Grad")]

@@ -7,12 +7,10 @@ from typing import Any
 
 import graphdiff
 from graphdiff._lazy import no_attribute
+from graphdiff._surface import names_of
 
 VERSIONS = {"tensorflow": "1.15.5", "tensorflow.compat.v1": "2.7.0"}
 """Programs test for version 1 before they use `tensorflow` as a graph library, and for 2 if they use `compat.v1`."""
-
-_IMPLEMENTATION = {"autodiff", "cli", "formats", "graph", "ops", "session"}
-"""Packages of graphdiff's own, which must not pass for TensorFlow's of the same name."""
 
 
 class Alias(ModuleType):
@@ -28,7 +26,7 @@ class Alias(ModuleType):
             return [name for name in dir(self) if not name.startswith("_")]
         if name.startswith("__"):
             raise no_attribute(self.__name__, name)
-        found = [getattr(source, name) for source in self._sources if name in _names(source)]
+        found = [getattr(source, name) for source in self._sources if name in names_of(source)]
         if not found:
             raise no_attribute(self.__name__, name)
         dotted = f"{self.__name__}.{name}"
@@ -40,11 +38,7 @@ class Alias(ModuleType):
         return value
 
     def __dir__(self) -> list[str]:
-        return sorted({*vars(self), *(name for source in self._sources for name in _names(source))})
-
-
-def _names(source: Any) -> set[str]:
-    return set(dir(source)) - _IMPLEMENTATION if source is graphdiff else set(dir(source))
+        return sorted({*vars(self), *(name for source in self._sources for name in names_of(source))})
 
 
 class _Horovod:

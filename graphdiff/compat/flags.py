@@ -6,6 +6,7 @@ from typing import Any
 
 __all__ = ["FLAGS", "DEFINE_bool", "DEFINE_boolean", "DEFINE_enum", "DEFINE_float", "DEFINE_integer", "DEFINE_list"]
 __all__ += ["DEFINE_string", "DuplicateFlagError", "Error", "IllegalFlagValueError", "mark_flag_as_required"]
+__all__ += ["Flag", "FlagValues"]
 
 _TRUTH = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
 

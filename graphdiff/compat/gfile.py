@@ -5,6 +5,9 @@ import os
 import shutil
 from typing import IO, Any
 
+__all__ = ["DeleteRecursively", "Exists", "FastGFile", "GFile", "Glob", "IsDirectory", "ListDirectory", "MakeDirs"]
+__all__ += ["MkDir", "Open", "Remove"]
+
 _Path = str | os.PathLike[str]
 
 Exists, IsDirectory, ListDirectory = os.path.exists, os.path.isdir, os.listdir

@@ -5,6 +5,7 @@ import re
 from functools import cache
 
 import graphdiff as tf
+from graphdiff._surface import names_of
 
 _FEED = "Input pipelines are out of scope: load the data with NumPy, and feed it to a tf.placeholder."
 _ADVICE = {
@@ -62,7 +63,7 @@ def _siblings(parent: str) -> list[str]:
         if part not in dir(namespace):
             return []
         namespace = getattr(namespace, part)
-    return [name for name in getattr(namespace, "__all__", None) or dir(namespace) if not name.startswith("_")]
+    return [name for name in names_of(namespace) if not name.startswith("_")]
 
 
 @cache

@@ -4,6 +4,7 @@ from types import ModuleType
 from typing import Any
 
 from graphdiff._lazy import no_attribute
+from graphdiff._surface import names_of
 
 
 class Namespace(ModuleType):
@@ -16,10 +17,10 @@ class Namespace(ModuleType):
 
     def __getattr__(self, name: str) -> Any:
         for source in self._sources:
-            if not name.startswith("__") and name in dir(source):
+            if not name.startswith("__") and name in names_of(source):
                 return getattr(source, name)
         raise no_attribute(self.__name__, name)
 
     def __dir__(self) -> list[str]:
-        borrowed = {name for source in self._sources for name in dir(source) if not name.startswith("_")}
+        borrowed = {name for source in self._sources for name in names_of(source) if not name.startswith("_")}
         return sorted({*vars(self), *borrowed} - {"_sources"})

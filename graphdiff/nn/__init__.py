@@ -1,6 +1,6 @@
 """The layers and activations of neural networks: `tf.nn`."""
 
-from graphdiff import _lazy
+from graphdiff import _lazy, _surface
 from graphdiff.ops.activations import (
     elu,
     leaky_relu,
@@ -58,6 +58,7 @@ from graphdiff.ops.softmax import (
 )
 from graphdiff.ops.sorting import in_top_k, top_k
 
+__all__ = _surface.exported(globals())
 __getattr__, __dir__ = _lazy.lazy_names(
     globals(),
     {

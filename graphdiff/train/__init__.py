@@ -1,6 +1,6 @@
 """Optimizers, schedules and checkpoints: `tf.train`."""
 
-from graphdiff import _lazy
+from graphdiff import _lazy, _surface
 from graphdiff.train.adam import AdamOptimizer
 from graphdiff.train.adaptive import AdadeltaOptimizer, AdagradOptimizer, RMSPropOptimizer
 from graphdiff.train.checkpoints.latest import (
@@ -32,6 +32,7 @@ from graphdiff.train.schedules import (
 from graphdiff.train.schedules import piecewise_constant as piecewise_constant_decay
 from graphdiff.train.steps import create_global_step, get_global_step, get_or_create_global_step, global_step
 
+__all__ = _surface.exported(globals())
 __getattr__, __dir__ = _lazy.lazy_names(
     globals(), {"compat.extras": "Coordinator", "export.graphdef.writing": "write_graph"}
 )

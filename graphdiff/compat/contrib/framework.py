@@ -13,7 +13,7 @@ from graphdiff.compat.namespaces import Namespace
 from graphdiff.train import get_global_step, get_or_create_global_step
 
 __all__ = ["add_arg_scope", "arg_scope", "get_global_step", "get_model_variables", "get_or_create_global_step"]
-__all__ += ["get_trainable_variables", "get_variables", "nest"]
+__all__ += ["get_trainable_variables", "get_variables", "nest", "python"]
 
 _defaults: ContextVar[dict[Any, dict[str, Any]]] = ContextVar("arg_scope")
 

@@ -2,3 +2,5 @@
 
 from graphdiff.compat.keras import activations, backend, initializers, layers, losses, regularizers
 from graphdiff.compat.keras.layers import Model
+
+__all__ = ["Model", "activations", "backend", "initializers", "layers", "losses", "regularizers"]

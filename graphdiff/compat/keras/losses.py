@@ -19,6 +19,7 @@ class Loss:
         self.reduction, self.name = reduction, name
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        """The loss of each sample."""
         raise NotImplementedError(f"{type(self).__name__} does not define call")
 
     def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """Layers as classes and as functions, with variables from `tf.get_variable`: `tf.layers`."""
 
+from graphdiff import _surface
 from graphdiff.compat.layers.base import ScopedLayer as Layer
 from graphdiff.compat.layers.base import as_function as _as_function
 from graphdiff.compat.layers.core import Dense, Dropout, Flatten
@@ -26,3 +27,5 @@ max_pooling1d, max_pooling2d, max_pooling3d = map(_as_function, [MaxPooling1D, M
 average_pooling1d, average_pooling2d, average_pooling3d = map(
     _as_function, [AveragePooling1D, AveragePooling2D, AveragePooling3D]
 )
+
+__all__ = _surface.exported(globals())

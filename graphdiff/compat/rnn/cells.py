@@ -57,10 +57,12 @@ class _Cell(RNNCell):
 
     @property
     def state_size(self) -> Any:
+        """The width of the state, or of each of its parts."""
         return self._num_units
 
     @property
     def output_size(self) -> int:
+        """The width of the output."""
         return self._num_units
 
     def _affine_weights(self, prefix: str, input_shape: Any, gates: int, kernel: Any = None, bias: Any = ZEROS) -> Any:

@@ -2,6 +2,7 @@
 
 import sys as _sys
 
+from graphdiff import _surface
 from graphdiff.compat.contrib.layers.basic import (
     avg_pool2d,
     conv2d,
@@ -27,3 +28,5 @@ convolution2d, convolution2d_transpose, xavier_initializer_conv2d = conv2d, conv
 
 _views = dict.fromkeys(["initializers", "layers", "regularizers"], _sys.modules[__name__])
 python = _Namespace("contrib.layers.python", layers=_Namespace("layers", _sys.modules[__name__], **_views))
+
+__all__ = _surface.exported(globals())
