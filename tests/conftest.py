@@ -6,6 +6,7 @@ GRAPHDIFF_TEST_GPU moves both to one GPU: `simulate`, `reverse` (the simulator, 
 """
 
 import os
+import signal
 
 import pytest
 
@@ -17,6 +18,8 @@ _SETTINGS = {"simulate": "simulate", "reverse": "simulate", "card": ""}
 
 
 def pytest_configure():
+    # A shell's background job ignores SIGINT, and the tests that interrupt an endless run would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if os.environ.get("GRAPHDIFF_TEST_GUARDS"):
         guard_pages().start()
     wanted = os.environ.get("GRAPHDIFF_TEST_GPU")
