@@ -1,9 +1,11 @@
 """A back end on the NumPy interpreter, as a reference for tests."""
 
 import numpy as np
+import pytest
 
 from codegen import ir
 from codegen.backend import Listing
+from graphdiff.session import placement
 from tests.support.reference_backends import ArrayStorage
 
 
@@ -30,3 +32,12 @@ class InterpreterBackend:
     def explain(self, program):
         text = "\n".join(map(repr, ir.topological_order(program.roots)))
         return Listing("interpreted", text, "", "")
+
+
+@pytest.fixture
+def programs(monkeypatch):
+    """The programs that sessions compile. They run on the interpreter."""
+    backend = InterpreterBackend()
+    monkeypatch.setattr(placement, "open_cpu", lambda config: backend)
+    monkeypatch.setattr(placement, "find_gpus", list)
+    return backend.programs
