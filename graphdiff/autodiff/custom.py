@@ -18,7 +18,7 @@ from graphdiff.graph import (
     graph_of,
     register_op,
 )
-from graphdiff.graph.nest import flatten, map_leaves
+from graphdiff.graph.structures import flatten, map_structure, pack_sequence_as
 
 
 @register_op("CustomGradient")
@@ -44,6 +44,7 @@ def custom_gradient(f: Callable[..., Any] | None = None) -> Any:
 
     If `f` reads trainable variables that are not among `xs`, `grad` must take the keyword `variables`, and return
     `(gradients for xs, gradients for variables)`. Higher derivatives differentiate the ops that `grad` builds.
+    The values of a dict count in the order of its sorted keys.
     """
     return custom_gradient if f is None else _WithGradient(f)
 
@@ -62,15 +63,14 @@ class _WithGradient:
             raise ValueError(f"a function with a custom gradient takes no keyword arguments, such as {min(kwargs)!r}")
         graph = graph_of(flatten(args))
         with graph.as_default():
-            arguments = map_leaves(convert_to_tensor, args)
+            arguments = map_structure(convert_to_tensor, args)
             xs = flatten(arguments)
             results, grad = self._function(*arguments)
             ys = [convert_to_tensor(y) for y in flatten(results)]
             variables = _variables_between(xs, ys)
             gradient = _flat_gradient(grad, len(xs), variables)
             op = create_op("CustomGradient", [*ys, *xs, *variables], N=len(ys), gradient=gradient)
-        outputs = iter(op.outputs)
-        return map_leaves(lambda _: next(outputs), results)
+        return pack_sequence_as(results, op.outputs)
 
 
 def _flat_gradient(grad: Callable[..., Any], count: int, variables: list[Any]) -> Callable[..., list[Any]]:

@@ -64,7 +64,7 @@ def test_names_are_registered_once_and_must_exist(graph, x):
 def test_a_custom_gradient_replaces_the_true_one_and_is_differentiable(session, x):
     @tf.custom_gradient
     def pair(a, b):
-        return {"sum": a + b, "product": a * b}, lambda by_sum, by_product: (by_sum + by_product * a * a, None)
+        return {"sum": a + b, "product": a * b}, lambda by_product, by_sum: (by_sum + by_product * a * a, None)
 
     other = tf.constant([3.0, 4.0])
     results = pair(x, other)
@@ -96,3 +96,18 @@ def test_a_custom_gradient_must_account_for_everything(x):
         tf.gradients(doubled(x), x)
     with pytest.raises(ValueError, match="keyword"):
         doubled(x, k=2)
+
+
+def test_a_custom_gradient_takes_dicts_in_the_order_of_their_sorted_keys(session):
+    @tf.custom_gradient
+    def total(terms):
+        return terms["a"] + terms["b"], lambda g: {"a": 10 * g, "b": 20 * g}
+
+    @tf.custom_gradient
+    def multiples(x):
+        return {"b": 3 * x, "a": 2 * x}, lambda for_a, for_b: 10 * for_a + for_b
+
+    a, b = tf.constant(1.0), tf.constant(2.0)
+    results = multiples(a)
+    slopes = tf.gradients(total({"b": b, "a": a}), [a, b]) + tf.gradients(results["a"], a)
+    assert session.run([results, slopes]) == [{"a": 2, "b": 3}, [10, 20, 10]]
