@@ -19,7 +19,7 @@ from graphdiff.graph import (
     graph_of,
     name_scope,
 )
-from graphdiff.graph.nest import flatten
+from graphdiff.graph.structures import flatten
 from graphdiff.ops.initializers import Zeros
 from graphdiff.ops.segments import unsorted_segment_sum
 from graphdiff.ops.shapes import size

@@ -164,3 +164,10 @@ def test_moving_averages_follow_variables_and_tensors(session, tmp_path):
 
 def test_there_are_no_queue_runners_to_start(session):
     assert train.start_queue_runners(session) == []
+
+
+def test_a_dict_of_variables_is_taken_in_the_order_of_its_sorted_keys():
+    with tf.Graph().as_default():
+        a, b = tf.Variable(1.0), tf.Variable(2.0)
+        pairs = tf.train.GradientDescentOptimizer(0.1).compute_gradients(a * b, {"b": b, "a": a})
+    assert [variable for _, variable in pairs] == [a, b]
