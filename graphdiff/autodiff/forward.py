@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphdiff.autodiff.gradients import as_list, backpropagate, gradients, input_gradients, source_of
+from graphdiff.autodiff.gradients import backpropagate, gradients, input_gradients, source_of
 from graphdiff.autodiff.paths import can_have_gradient, read_places
 from graphdiff.graph import (
     GRADIENTS,
@@ -16,6 +16,7 @@ from graphdiff.graph import (
     name_scope,
 )
 from graphdiff.graph.errors import describe_failure
+from graphdiff.graph.nest import as_list
 from graphdiff.ops.broadcasting import broadcast_like
 from graphdiff.ops.demand import wanting
 from graphdiff.ops.fills import zeros_like

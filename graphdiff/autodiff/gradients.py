@@ -25,6 +25,7 @@ from graphdiff.graph import (
 from graphdiff.graph.blocks import Block
 from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.errors import describe_failure
+from graphdiff.graph.nest import as_list
 from graphdiff.ops.arithmetic import add_n
 from graphdiff.ops.broadcasting import broadcast_like
 from graphdiff.ops.casts import cast
@@ -138,10 +139,6 @@ def _stand_in(x: Tensor, block: Block) -> Tensor:
     while outer is not None and (outer.forward is None or outer.forward is not x.op.block):
         outer = outer.parent
     return x if outer is None else outer.recall(x)
-
-
-def as_list(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
 
 
 def source_of(x: Any, graph: Graph) -> Tensor:

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from graphdiff.autodiff.forward import differentiable, jvp
-from graphdiff.autodiff.gradients import as_list, gradients, source_of
+from graphdiff.autodiff.gradients import gradients, source_of
 from graphdiff.autodiff.paths import ancestors, between, has_users_gradient
 from graphdiff.autodiff.vectorizing.mapping import Batch, batch_sum
 from graphdiff.graph import Tensor, constant, convert_to_tensor, format_dims, is_known, name_scope
+from graphdiff.graph.nest import as_list
 from graphdiff.ops.arithmetic import add_n
 from graphdiff.ops.fills import arange
 from graphdiff.ops.indicators import one_hot

@@ -1,4 +1,7 @@
-"""Nested lists, tuples, named tuples and dicts."""
+"""Nested lists, tuples, named tuples and dicts, whose keys may be anything and keep their order.
+
+Where the user can see the order of the leaves, it must be TensorFlow's, with sorted keys: use `structures`.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -32,3 +35,7 @@ def with_children(structure: Any, children: list[Any]) -> Any:
         return kind(*children) if hasattr(kind, "_fields") else kind(children)
     entries = dict(zip(structure, children, strict=True))
     return kind(structure.default_factory, entries) if isinstance(structure, defaultdict) else kind(entries)
+
+
+def as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]

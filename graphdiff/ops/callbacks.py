@@ -24,7 +24,7 @@ from graphdiff.graph import (
     register_op,
 )
 from graphdiff.graph.arrays import as_strings
-from graphdiff.graph.nest import flatten, map_leaves
+from graphdiff.graph.nest import as_list, flatten, map_leaves
 from graphdiff.ops.summarising import abridged, summarised
 
 _ERRORS = [
@@ -54,7 +54,7 @@ class PyFunc(HostOp):
         except Exception as error:
             kind = next(kind for caught, kind in _ERRORS if isinstance(error, caught))  # type: ignore[arg-type]
             raise kind.at(self.op, f"the function raised {type(error).__name__}: {error}") from error
-        results = [] if returned is None else returned if isinstance(returned, list | tuple) else [returned]
+        results = [] if returned is None else as_list(returned)
         if len(results) != len(self.Tout):
             raise ValueError(f"the function returned {len(results)} values, but Tout has {len(self.Tout)}")
         return [self._checked(*entry) for entry in zip(itertools.count(), results, self.op.outputs)]

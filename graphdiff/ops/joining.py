@@ -23,6 +23,7 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
+from graphdiff.graph.nest import as_list
 from graphdiff.ops.arguments import known_integer, positive_axis
 from graphdiff.ops.identity import identity
 from graphdiff.ops.shapes import shape_of
@@ -171,7 +172,7 @@ class Unpack(Op):
 
 def concat(values: Any, axis: Any, name: str | None = "concat") -> Tensor:
     """The tensors in `values`, end to end along `axis`."""
-    values = values if isinstance(values, list | tuple) else [values]
+    values = as_list(values)
     if not values:
         raise ValueError("concat needs at least one tensor")
     if len(values) == 1:

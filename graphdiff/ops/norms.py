@@ -18,6 +18,7 @@ from graphdiff.graph import (
     name_scope,
     register_op,
 )
+from graphdiff.graph.nest import as_list
 from graphdiff.ops.arguments import positive_axis, renamed
 from graphdiff.ops.arithmetic import absolute, add_n, div_no_nan, maximum, multiply
 from graphdiff.ops.casts import cast, conj, conjugated, real
@@ -83,7 +84,7 @@ def norm(
 
 
 def _norm_axes(axis: Any) -> list[int]:
-    axes = list(axis) if isinstance(axis, list | tuple) else [axis]
+    axes = as_list(axis)
     if not all(isinstance(a, numbers.Integral) for a in axes) or len(axes) not in (1, 2) or len(set(axes)) < len(axes):
         raise ValueError(f"axis must be None, an integer or a pair of distinct integers, not {axis!r}")
     return [int(a) for a in axes]

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphdiff as tf
-from graphdiff.autodiff.gradients import as_list
+from graphdiff.graph.nest import as_list
 from graphdiff.session import placement
 from tests.support.derivatives import all_cases, uniform, uniform_complex
 from tests.support.interpreter_backend import InterpreterBackend
