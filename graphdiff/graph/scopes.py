@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
-from typing import Any
+from typing import Any, TypeVar
 
 from graphdiff.graph.defaults import stacks
 from graphdiff.graph.graph import DeviceRequest, Graph
 from graphdiff.graph.operation import Operation, TensorLike
 
 _global_graph = Graph()
+
+Kept = TypeVar("Kept")
 
 
 def get_default_graph() -> Graph:
@@ -86,3 +88,11 @@ def get_collection(key: Any, scope: str | None = None) -> list[Any]:
 def get_collection_ref(key: Any) -> list[Any]:
     """A collection of the default graph, which may be changed in place."""
     return get_default_graph().get_collection_ref(key)
+
+
+def kept_by(graph: Graph, kind: type[Kept]) -> Kept:
+    """The graph's one instance of `kind`, which is made on first use."""
+    kept = graph.get_collection_ref(kind)
+    if not kept:
+        kept.append(kind())
+    return kept[0]

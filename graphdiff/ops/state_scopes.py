@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from graphdiff.graph import Graph, GraphKeys, dtypes, get_collection, get_default_graph, graph_of
+from graphdiff.graph.scopes import kept_by
 from graphdiff.ops.state_variables import Variable
 
 
@@ -85,8 +86,9 @@ class VariableScope:
         """The local variables under this scope."""
         return self.get_collection(GraphKeys.LOCAL_VARIABLES)
 
-    def _full_name(self, name: str) -> str:
-        return f"{self.name}/{name}" if self.name else name
+
+def full_name(scope: VariableScope, name: str) -> str:
+    return f"{scope.name}/{name}" if scope.name else name
 
 
 class _Nesting(threading.local):
@@ -98,22 +100,15 @@ class _Nesting(threading.local):
         """The names that a `default_name` must avoid."""
 
 
-def _nesting(graph: Graph) -> _Nesting:
-    kept = graph.get_collection_ref(_Nesting)
-    if not kept:
-        kept.append(_Nesting())
-    return kept[0]
-
-
 def get_variable_scope() -> VariableScope:
     """The current variable scope."""
-    return _nesting(get_default_graph()).current
+    return kept_by(get_default_graph(), _Nesting).current
 
 
 def unique_scope_name(prefix: str) -> str:
     """`prefix`, with a suffix if a scope of that name has been opened in the current one."""
-    nesting, name, count = _nesting(get_default_graph()), prefix, 0
-    while nesting.current._full_name(name) in nesting.taken:
+    nesting, name, count = kept_by(get_default_graph(), _Nesting), prefix, 0
+    while full_name(nesting.current, name) in nesting.taken:
         count += 1
         name = f"{prefix}_{count}"
     return name
@@ -183,11 +178,11 @@ class variable_scope(ContextDecorator):
 
     @contextmanager
     def _opened(self, graph: Graph, name_scope: str) -> Iterator[VariableScope]:
-        nesting = _nesting(graph)
+        nesting = kept_by(graph, _Nesting)
         outer, target = nesting.current, unique_scope_name(self._default_name) if self._target is None else self._target
         scope = copy.copy(outer if isinstance(target, str) else target)
         if isinstance(target, str):
-            scope.name, scope.original_name_scope = outer._full_name(target), name_scope
+            scope.name, scope.original_name_scope = full_name(outer, target), name_scope
         vars(scope).update((field, value) for field, value in self._overrides.items() if value is not None)
         if self._custom_getter is not None:
             scope.custom_getter = _around(self._custom_getter, scope.custom_getter)

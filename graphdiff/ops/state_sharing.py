@@ -16,13 +16,15 @@ from graphdiff.graph import (
     convert_to_tensor,
     dtypes,
     get_collection,
-    get_collection_ref,
+    get_default_graph,
     name_scope,
 )
+from graphdiff.graph.scopes import kept_by
 from graphdiff.ops.initializers import GlorotUniform, Zeros
 from graphdiff.ops.state_scopes import (
     AUTO_REUSE,
     VariableScope,
+    full_name,
     get_variable_scope,
     refuse_partitioner,
     unique_scope_name,
@@ -39,13 +41,6 @@ from graphdiff.ops.state_variables import (
 
 class _Shared(dict[str, Variable]):
     """The variables that `get_variable` has made in one graph."""
-
-
-def _shared() -> _Shared:
-    kept = get_collection_ref(_Shared)
-    if not kept:
-        kept.append(_Shared())
-    return kept[0]
 
 
 def get_variable(
@@ -94,7 +89,7 @@ def get_variable(
         del options["constraint"]  # The getter is older than this argument.
     with name_scope(None):
         return (_find_or_make if getter is None else partial(getter, _find_or_make))(
-            name=scope._full_name(name),
+            name=full_name(scope, name),
             shape=shape,
             reuse=scope.reuse,
             trainable=is_trainable(trainable, synchronization),
@@ -151,7 +146,7 @@ def _find_or_make(
     is_value = initializer is not None and not callable(initializer)
     if is_value and shape is not None:
         raise ValueError(f"variable '{name}': If initializer is a constant, do not specify shape")
-    shape, dtype, shared = TensorShape(shape), as_dtype(dtype), _shared()
+    shape, dtype, shared = TensorShape(shape), as_dtype(dtype), kept_by(get_default_graph(), _Shared)
     if name in shared:
         return _checked(shared[name], name, shape, dtype, reuse)
     if reuse and reuse is not AUTO_REUSE:

@@ -9,14 +9,17 @@ from typing import Any
 
 import graphdiff as tf
 from graphdiff.graph.nest import flatten
+from graphdiff.graph.scopes import kept_by
+
+
+class _NameCounts(Counter[str]):
+    """How many layers of one graph have taken each default name."""
 
 
 def _unique_layer_name(base: str) -> str:
-    kept = tf.get_collection_ref(_unique_layer_name)
-    if not kept:
-        kept.append(Counter())
-    kept[0][base] += 1
-    return base if kept[0][base] == 1 else f"{base}_{kept[0][base] - 1}"
+    counts = kept_by(tf.get_default_graph(), _NameCounts)
+    counts[base] += 1
+    return base if counts[base] == 1 else f"{base}_{counts[base] - 1}"
 
 
 def _snake_case(name: str) -> str:
