@@ -122,3 +122,19 @@ def test_bad_arguments_are_named():
         tf.keras.layers.Dense(1, "rulu")
     with pytest.raises(NotImplementedError, match="renorm"):
         tf.layers.batch_normalization(ROWS, renorm=True)
+
+
+def test_a_layer_that_is_frozen_after_it_is_built_is_not_trained_with_its_model():
+    class Pair(tf.keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = tf.keras.layers.Dense(2), tf.keras.layers.Dense(1)
+
+        def call(self, x):
+            return self.second(self.first(x))
+
+    model = Pair()
+    model(tf.zeros([1, 3]))
+    model.first.trainable = False
+    assert model.trainable_weights == [model.second.kernel, model.second.bias]
+    assert model.non_trainable_weights == [model.first.kernel, model.first.bias]

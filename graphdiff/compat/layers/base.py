@@ -152,13 +152,13 @@ class Layer:
         """Add to `updates`."""
         self._updates += flatten(updates)
 
-    def _parts(self) -> list[Any]:
+    def _parts(self, only_trainable: bool = False) -> list[Any]:
         """This layer, and the layers and variables that it holds at any depth."""
         found: dict[Any, None] = {}
         waiting: list[Any] = [self]
         while waiting:
             part = waiting.pop()
-            if part not in found:
+            if part not in found and (part.trainable or not only_trainable):
                 found[part] = None
                 held = flatten(vars(part)) if isinstance(part, Layer) else []
                 waiting += [x for x in reversed(held) if isinstance(x, Layer | tf.Variable)]
@@ -166,13 +166,14 @@ class Layer:
 
     @property
     def trainable_weights(self) -> list[tf.Variable]:
-        """The variables to train."""
-        return [x for x in self._parts() if isinstance(x, tf.Variable) and x.trainable and self.trainable]
+        """The variables to train. A layer whose `trainable` is false gives none."""
+        return [x for x in self._parts(only_trainable=True) if isinstance(x, tf.Variable)]
 
     @property
     def non_trainable_weights(self) -> list[tf.Variable]:
         """Its other variables."""
-        return [x for x in self._parts() if isinstance(x, tf.Variable) and not (x.trainable and self.trainable)]
+        trained = set(self.trainable_weights)
+        return [x for x in self._parts() if isinstance(x, tf.Variable) and x not in trained]
 
     @property
     def weights(self) -> list[tf.Variable]:
