@@ -83,6 +83,7 @@ def allowed_cores() -> set[int]:
     return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
+@cache
 def core_quota() -> int:
     """How many cores all the processes of this container may keep busy."""
     match _read(Path("/sys/fs/cgroup/cpu.max")).split():

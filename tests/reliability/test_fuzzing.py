@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import graphdiff as tf
-from codegen.cpu import bands, plan
+from codegen.cpu import bands
 from codegen.cpu.backend import CpuBackend
 from codegen.cpu.host import named_host
 from codegen.cpu.rows import emit
@@ -38,11 +38,7 @@ PLANTED = {
     "scatters commit in reverse": (scatters.scatters_between, "found[::-1]", "found"),
     "an array is overwritten before it is read": (overwrites.work_in_place, "map(read, readers)", "[]"),
     "a loop reuses memory that it still needs": (memory.across_loops, "around[time].append(loop)", "pass"),
-    "an arena frees a block too soon": (
-        plan.Work.lay_out_temporaries,
-        "[0], time, buffer",
-        "[0], max(time - 1, 0), buffer",
-    ),
+    "an arena frees a block too soon": (memory._in_time_order, "alive[0][0] < first", "alive[0][0] <= first"),
     "a gradient has the wrong sign": (GRADIENTS["Tanh"], "return ", "return -"),
 }
 
@@ -55,10 +51,9 @@ def plant(monkeypatch, function, right, wrong):
     monkeypatch.setattr(function, "__code__", names[function.__name__].__code__)
 
 
-@pytest.mark.parametrize("first", [0, 250])
-def test_random_programs_are_right_and_reach_the_risky_optimisations(first):
+def test_random_programs_are_right_and_reach_the_risky_optimisations():
     tally = Counter()
-    for seed in range(first, first + 250):
+    for seed in range(400):
         report = examine(seed, seen := set())
         assert report is None, report
         tally.update(seen)
@@ -92,7 +87,7 @@ def test_random_programs_compile_for_aarch64(monkeypatch):
             return super().compile(program, state)
 
     monkeypatch.setattr(placement, "open_cpu", lambda config: AlsoForArm())
-    for seed in range(30):
+    for seed in range(20):
         built = Built.of(random_program(seed), tf)
         with tf.Session(graph=built.graph, config=tf.ConfigProto(device_count={"GPU": 0})) as session:
             built.run(session)

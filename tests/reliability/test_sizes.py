@@ -93,10 +93,11 @@ def chain(count):
     return [y]
 
 def recurrence(count):
-    y, w = x, tf.constant(np.eye(8, dtype="f") / 2)
+    # Too few rows for a region, which only the smaller graph would fit in, at less than half the cost for each op.
+    y, w = x[:4], tf.constant(np.eye(8, dtype="f") / 2)
     while len(x.graph.get_operations()) < count / 2:
         for _ in range(50):
-            y = tf.tanh(y @ w + x)
+            y = tf.tanh(y @ w + x[0, 0])
     return tf.gradients(y, [x, w])
 
 def fan(count):
