@@ -6,7 +6,7 @@ from typing import Any
 import graphdiff as tf
 from graphdiff.compat import layers
 from graphdiff.compat.contrib.framework import add_arg_scope
-from graphdiff.compat.contrib.layers.weights import finish, xavier_initializer
+from graphdiff.compat.contrib.layers.weights import finish, model_collections, xavier_initializer
 from graphdiff.compat.layers.core import ZEROS
 
 _XAVIER = xavier_initializer()
@@ -40,8 +40,7 @@ def _affine(
     def renamed(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
         prefix, slash, short = name.rpartition("/")
         short = _NAMES.get(short, short)
-        extra = variables_collections.get(short) if isinstance(variables_collections, dict) else variables_collections
-        kwargs["collections"] = [tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.MODEL_VARIABLES, *(extra or ())]
+        kwargs["collections"] = model_collections(short, variables_collections)
         return getter(prefix + slash + short, *args, **kwargs)
 
     with tf.variable_scope(scope, default_scope, [inputs], reuse=reuse, custom_getter=renamed) as opened:

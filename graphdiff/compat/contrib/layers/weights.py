@@ -54,11 +54,14 @@ def apply_regularization(regularizer: Callable[[Any], Any], weights_list: list[A
     return total
 
 
-def model_variable(name: str, shape: Any, dtype: Any, variables_collections: Any, **options: Any) -> Any:
+def model_collections(name: str, variables_collections: Any) -> list[Any]:
     """`variables_collections` is a list of further collections, or a dict with one for each name."""
     extra = variables_collections.get(name) if isinstance(variables_collections, dict) else variables_collections
-    collections = [tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.MODEL_VARIABLES, *(extra or ())]
-    return tf.get_variable(name, shape, dtype, collections=collections, **options)
+    return [tf.GraphKeys.GLOBAL_VARIABLES, tf.GraphKeys.MODEL_VARIABLES, *(extra or ())]
+
+
+def model_variable(name: str, shape: Any, dtype: Any, variables_collections: Any, **options: Any) -> Any:
+    return tf.get_variable(name, shape, dtype, collections=model_collections(name, variables_collections), **options)
 
 
 def finish(outputs: tf.Tensor, activation_fn: Any, outputs_collections: Any) -> tf.Tensor:
