@@ -59,6 +59,7 @@ class _Scopes(threading.local):
     derivative: tuple[Operation | None, int] = (None, 0)
 
 
+# Members with an underscore are hidden from users only: ops, gradients and sessions build on them.
 class Graph:
     """A set of ops, and the tensors that flow between them. `seed` is what `set_random_seed` sets."""
 
