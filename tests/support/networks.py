@@ -119,7 +119,9 @@ def eikonal(width=64, depth=4, points=4096, dtype="float64"):
     feeds = xyz, distance = ir.placeholder(dtype, (points, 3)), ir.placeholder(dtype, (points, 1))
     u = dense(weights, xyz, ir.sin)
     (du,) = gradients(u, [xyz])
-    return adam_step(mean_square(ir.sqrt(ir.reduce("add", du * du, [1])) - 1) + mean_square(u - distance), weights, feeds)
+    return adam_step(
+        mean_square(ir.sqrt(ir.reduce("add", du * du, [1])) - 1) + mean_square(u - distance), weights, feeds
+    )
 
 
 def arrays_for(inputs, seed=0):
