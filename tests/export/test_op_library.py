@@ -9,9 +9,9 @@ from tests.support.derivatives import all_cases
 from tests.support.exported_cases import CaseGraph, assert_same, interpreted
 
 CASES = all_cases()
-CONTROL_FLOW = r"\w+: conditionals"
+CONTROL_FLOW = r"\w+: (conditionals|TensorArrays)|TensorArrayIndex"
 NOT_IN_ONNX = rf"\w+: (it runs in Python|its shape depends on the values)|{CONTROL_FLOW}"
-NOT_IN_TENSORFLOW = rf"\w+: .* does not take float64|Resize|Dilation2DGradGrad|{CONTROL_FLOW}"
+NOT_IN_TENSORFLOW = rf"\w+: .* does not take float64|Resize|Dilation2DGradGrad|Batched|BatchSum|{CONTROL_FLOW}"
 
 
 def assert_refuses_only(error, pattern):
