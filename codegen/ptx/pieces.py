@@ -8,7 +8,7 @@ from codegen.passes.pipeline import schedule
 from codegen.ptx.control import Course, Router
 from codegen.ptx.kernels.job import Card
 from codegen.ptx.launches import bundle
-from codegen.ptx.plan import TUNING, Plan, _locate
+from codegen.ptx.plan import TUNING, Plan, locate
 
 
 def plan_apart(program: Program, card: Card) -> tuple[Plan, dict[Kernel, Course]]:
@@ -16,6 +16,6 @@ def plan_apart(program: Program, card: Card) -> tuple[Plan, dict[Kernel, Course]
     scheduled, router = schedule(program, TUNING), Router(card)
     courses = {kernel: router.route([kernel]) for kernel in [*scheduled.kernels, *scheduled.commit]}
     staged = {buffer: buffer for buffer in filter(None, [scheduled.verdicts, *router.flags])}
-    memory = _locate(replace(scheduled, results=scheduled.results + scheduled.feeds), router, staged)
+    memory = locate(replace(scheduled, results=scheduled.results + scheduled.feeds), router, staged)
     whole = [part for course in courses.values() for part in course]
     return Plan(scheduled, list(map(bundle, router.levels)), whole, staged, *memory), courses

@@ -6,12 +6,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from codegen.ir import Program
-from codegen.kernels import Access, Affine, Buffer, Formula, Map, Reduction, Scatter, Schedule, Tuning
+from codegen.kernels import (
+    Access,
+    Affine,
+    Buffer,
+    Formula,
+    Map,
+    Reduction,
+    Scatter,
+    Schedule,
+    Tuning,
+    passing,
+)
 from codegen.passes.memory import across_loops, plan_arena
 from codegen.passes.pipeline import schedule
 from codegen.ptx.control import Course, Router
 from codegen.ptx.kernels import jobs_for
-from codegen.ptx.kernels.formulas import copying, dense, passing
+from codegen.ptx.kernels.formulas import copying, dense
 from codegen.ptx.kernels.job import Card, Job, ceil_div
 from codegen.ptx.kernels.maps import map_jobs
 from codegen.ptx.kernels.scatters import scatter_jobs
@@ -75,7 +86,7 @@ def make_plan(program: Program, card: Card) -> Plan:
             staged[output] = output  # Small and only written, so its kernel can write it to the host.
     router.append(course, [*filter(None, [last]), *arrange(rows)])
     staged |= {flag: flag for flag in router.flags}
-    return Plan(scheduled, list(map(bundle, router.levels)), course, staged, *_locate(scheduled, router, staged))
+    return Plan(scheduled, list(map(bundle, router.levels)), course, staged, *locate(scheduled, router, staged))
 
 
 def _copy(source: Buffer, target: Buffer, card: Card) -> list[Job]:
@@ -88,7 +99,7 @@ def _all(verdicts: Buffer, target: Buffer) -> Reduction:
     return Reduction((), (verdicts.size,), terms, ("min",), finish)
 
 
-def _locate(
+def locate(
     scheduled: Schedule, router: Router, staged: dict[Buffer, Buffer]
 ) -> tuple[dict[Buffer, Location], dict[str, int]]:
     levels, lives = router.levels, dict.fromkeys(scheduled.feeds, (0, 0))

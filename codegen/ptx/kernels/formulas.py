@@ -7,7 +7,7 @@ from operator import and_
 
 import numpy as np
 
-from codegen.kernels import Access, Affine, Body, Bound, Buffer, Formula, Instruction
+from codegen.kernels import Access, Affine, Buffer, Formula, Instruction, passing, pick_axes
 from codegen.llvm.bodies import emit_body
 from codegen.llvm.builder import BOOL, I64, Register
 from codegen.ptx.kernels.job import Code, Recipe, Walk
@@ -83,30 +83,14 @@ def dense(buffer: Buffer, extents: Sequence[int], offset: int = 0) -> Access:
     return Access(buffer, Affine(offset, tuple(math.prod(extents[axis + 1 :]) for axis in range(len(extents)))))
 
 
-def passing(source: str, dtypes: Sequence[np.dtype]) -> Body:
-    """The body whose results are its loads or its totals, unchanged."""
-    instructions = tuple(Instruction(source, dtype, (), number) for number, dtype in enumerate(dtypes))
-    return Body(instructions, tuple(range(len(dtypes))))
-
-
 def copying(source: Access, target: Access) -> Formula:
     return Formula(passing("load", [source.buffer.dtype]), (source,), (target,))
-
-
-def rearranged(access: Access, axes: Sequence[int | None]) -> Access:
-    """The same access over other loop axes, each one of the old or None."""
-
-    def move(affine: Affine) -> Affine:
-        return Affine(affine.offset, tuple(0 if axis is None else affine.strides[axis] for axis in axes))
-
-    bounds = tuple(Bound(move(bound.position), bound.limit) for bound in access.bounds)
-    return Access(access.buffer, move(access.position), bounds)
 
 
 def with_leading_axis(formula: Formula) -> Formula:
     """The same formula inside one more loop, on which it does not depend."""
 
     def widen(access: Access) -> Access:
-        return rearranged(access, [None, *range(len(access.position.strides))])
+        return pick_axes(access, [None, *range(len(access.position.strides))])
 
     return Formula(formula.body, tuple(map(widen, formula.loads)), tuple(map(widen, formula.stores)))

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.kernels import Body, Contraction, Formula, Instruction, Reduction
+from codegen.kernels import Contraction, as_reduction, pick_axes
 from codegen.llvm.builder import Pointer, Register
-from codegen.ptx.kernels.formulas import execute, load, rearranged
+from codegen.ptx.kernels.formulas import execute, load
 from codegen.ptx.kernels.job import THREADS, WIDEST_RUN, Axes, Card, Code, Job, Recipe, Table, Walk, ceil_div
 from codegen.ptx.kernels.reductions import reduction_jobs, split_finish
 from codegen.ptx.kernels.thread import barrier, divide, load_run, shared_memory, store_run
@@ -227,7 +227,8 @@ def contraction_jobs(kernel: Contraction, card: Card) -> list[Job]:
     groups = kernel.batch, kernel.rows, kernel.columns, kernel.depth
     batch, rows, columns, depth = map(math.prod, groups)
     if min(rows, columns) == 1 or rows * columns <= 32:
-        return reduction_jobs(_as_reduction(kernel), card)
+        # With a vector for an operand, or tiny matrices, tiles would be mostly empty and nothing is reused.
+        return reduction_jobs(as_reduction(kernel), card)
 
     dtype, table = kernel.left.buffer.dtype, Table()
     tiling, splits = choose_tiling(batch, rows, columns, depth, dtype, card)
@@ -241,7 +242,7 @@ def contraction_jobs(kernel: Contraction, card: Card) -> list[Job]:
         table.axes(kernel.batch),
         table.axes(kernel.depth),
         _operand(table.walk(kernel.left), table, kernel.rows, kernel.depth),
-        _operand(table.walk(rearranged(kernel.right, depth_last)), table, kernel.columns, kernel.depth),
+        _operand(table.walk(pick_axes(kernel.right, depth_last)), table, kernel.columns, kernel.depth),
         table.number(splits),
         table.number(share),
         table.recipe(finish),
@@ -259,16 +260,3 @@ def _operand(walk: Walk, table: Table, own: tuple[int, ...], depth: tuple[int, .
     axis, extent = (depth_axis, depth[-1]) if along_depth else (own_axis, own[-1])
     run = next((count for count in (_RUN, 2) if extent % count == 0 and walk.is_run(axis, count)), 1)
     return Operand(walk, table.axes(own), along_depth, run)
-
-
-def _as_reduction(kernel: Contraction) -> Reduction:
-    """With a vector for an operand, or tiny matrices, tiles would be mostly empty and nothing is reused."""
-    batch, rows, columns, depth = map(len, (kernel.batch, kernel.rows, kernel.columns, kernel.depth))
-    left_axes = [*range(batch + rows), *[None] * columns, *range(batch + rows, batch + rows + depth)]
-    right_columns = range(batch + depth, batch + depth + columns)
-    right_axes = [*range(batch), *[None] * rows, *right_columns, *range(batch, batch + depth)]
-    dtype = kernel.left.buffer.dtype
-    factors = Instruction("load", dtype, (), 0), Instruction("load", dtype, (), 1)
-    body = Body((*factors, Instruction("mul", dtype, (0, 1))), (2,))
-    terms = Formula(body, (rearranged(kernel.left, left_axes), rearranged(kernel.right, right_axes)))
-    return Reduction(kernel.batch + kernel.rows + kernel.columns, kernel.depth, terms, ("add",), kernel.finish)

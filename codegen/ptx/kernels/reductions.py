@@ -12,10 +12,10 @@ import numpy as np
 
 from codegen.ir import Combiner, Shape
 from codegen.ir.functions import identity
-from codegen.kernels import Buffer, Formula, Reduction
+from codegen.kernels import Buffer, Formula, Reduction, passing, pick_axes
 from codegen.llvm.bodies import apply
 from codegen.llvm.builder import Register
-from codegen.ptx.kernels.formulas import dense, evaluate, execute, passing, rearranged, with_leading_axis
+from codegen.ptx.kernels.formulas import dense, evaluate, execute, with_leading_axis
 from codegen.ptx.kernels.job import THREADS, Axes, Card, Code, Job, Recipe, Table, ceil_div, power_of_two_above
 from codegen.ptx.kernels.thread import WARP, barrier, divide, shared_memory, shuffle
 
@@ -139,6 +139,6 @@ def split_finish(
         return with_leading_axis(finish), []
     partials = tuple(dense(Buffer("temporary", dtype, splits * math.prod(kept)), (splits, *kept)) for dtype in dtypes)
     splits_last = [*range(1, len(kept) + 1), 0]
-    terms = Formula(passing("load", dtypes), tuple(rearranged(partial, splits_last) for partial in partials))
+    terms = Formula(passing("load", dtypes), tuple(pick_axes(partial, splits_last) for partial in partials))
     second_stage = Reduction(kept, (splits,), terms, combiners, finish)
     return Formula(passing("total", dtypes), (), partials), reduction_jobs(second_stage, card)

@@ -21,8 +21,9 @@ from codegen.kernels import (
     RowSum,
     Span,
     Tile,
+    passing,
 )
-from codegen.ptx.kernels.formulas import copying, dense, passing
+from codegen.ptx.kernels.formulas import copying, dense
 from codegen.ptx.kernels.job import Card, Job, Part, Table, ceil_div
 from codegen.ptx.kernels.maps import map_jobs
 from codegen.ptx.kernels.reductions import reduction_jobs
