@@ -20,6 +20,8 @@ SKINNY = ["32", "64", "128", "1x1024x1024", "8x1024x1024", "32x128x512", "10000x
 TRANSPOSITIONS = ["NN", "NT", "TN", "TT"]
 # OpenBLAS's threads spin for about this long after a product, and would slow whatever is timed next.
 SPINNING_SECONDS = 0.12
+# A virtual machine can run at half speed for a second at a time.
+ROUNDS = 3
 
 
 def best_seconds(run: Callable[[], np.ndarray], seconds: float) -> float:
@@ -57,13 +59,13 @@ def main() -> None:
     for dtype, shape in itertools.product(options.dtypes, options.shapes):
         rows, depth, columns = sizes = [int(size) for size in shape.split("x")] * (1 if "x" in shape else 3)
         pairs = [contestants(rows, depth, columns, dtype, flips) for flips in TRANSPOSITIONS]
-        ours, theirs = (
-            [2e-9 * math.prod(sizes) / best_seconds(run, options.seconds) for run in runs]
-            for runs in zip(*pairs, strict=True)
-        )
         for run, reference in pairs:
             np.testing.assert_allclose(run(), reference(), rtol=1e-4)
-        time.sleep(SPINNING_SECONDS)
+        rounds = []
+        for _ in range(ROUNDS):
+            time.sleep(SPINNING_SECONDS)
+            rounds.append([[best_seconds(run, options.seconds) for run in runs] for runs in zip(*pairs, strict=True)])
+        ours, theirs = 2e-9 * math.prod(sizes) / np.min(rounds, axis=0)
         cells = (f"{a:.0f} / {b:.0f} = {a / b:.2f}x" for a, b in zip(ours, theirs, strict=True))
         print(f"{dtype} {shape:14}" + "".join(f"{cell:>22}" for cell in cells), flush=True)
 
