@@ -6,6 +6,7 @@ GRAPHDIFF_TEST_GPU moves both to one GPU: `simulate`, `reverse` (the simulator, 
 """
 
 import os
+import shutil
 import signal
 
 import pytest
@@ -33,6 +34,12 @@ def pytest_configure():
         raise pytest.UsageError(f"GRAPHDIFF_TEST_GPU=card needs a card. {why_no_device()}")
     if wanted == "reverse":
         visible_devices()[0].reverse = True
+
+
+def pytest_runtest_setup(item):
+    for (program,) in (mark.args for mark in item.iter_markers("needs")):
+        if shutil.which(program) is None and not os.environ.get("CI"):
+            pytest.skip(f"`{program}` is not installed")
 
 
 @pytest.fixture

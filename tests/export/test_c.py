@@ -32,6 +32,7 @@ def load(path):
 
 
 @pytest.mark.parametrize("rows", [1, 3000])
+@pytest.mark.needs("cc")
 def test_a_c_program_computes_a_network_and_its_derivatives(session, tmp_path, rows):
     net = burgers()
     session.run(tf.global_variables_initializer())
@@ -47,6 +48,7 @@ def test_a_c_program_computes_a_network_and_its_derivatives(session, tmp_path, r
     assert symbols.stdout.split()[2:] == ["net_run"]
 
 
+@pytest.mark.needs("cc")
 def test_threads_may_call_at_once(session, tmp_path):
     weights = np.random.default_rng(0).normal(size=(300, 300))
     x = tf.placeholder(tf.float64, [200, 300])
@@ -59,6 +61,7 @@ def test_threads_may_call_at_once(session, tmp_path):
     assert_same(ys, np.sin(xs @ weights) @ weights)
 
 
+@pytest.mark.needs("cc")
 def test_every_kind_of_dtype_and_awkward_names(session, tmp_path):
     values = [np.array([1 + 2j, -3j]), np.array([1.5, -2], np.float16), np.array([True, False]), np.int8([7, -3])]
     xs = [tf.placeholder(value.dtype, [2], name="int") for value in values]
@@ -72,6 +75,7 @@ def test_every_kind_of_dtype_and_awkward_names(session, tmp_path):
         np.testing.assert_array_equal(result, y)
 
 
+@pytest.mark.needs("cc")
 def test_a_failed_check_is_a_status_that_the_header_explains(session, tmp_path):
     index = tf.placeholder(tf.int32, [])
     to_c(session, index, tf.gather([1.0, 2.0], index, name="pick"), tmp_path / "table")
@@ -81,6 +85,7 @@ def test_a_failed_check_is_a_status_that_the_header_explains(session, tmp_path):
     assert "1 if GatherV2 'pick' fails" in (tmp_path / "table.h").read_text()
 
 
+@pytest.mark.needs("cc")
 def test_loops_and_branches(session, tmp_path):
     rng = np.random.default_rng(0)
     xs, weights = tf.placeholder(tf.float64, [7, 3, 40]), tf.Variable(rng.normal(size=(40, 40)) / 6)

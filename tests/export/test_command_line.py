@@ -14,6 +14,7 @@ from graphdiff.cli import main
 FROZEN = Path(__file__).parent / "frozen"
 
 
+@pytest.mark.needs("dot")
 def test_show_draws_a_graph_that_tensorflow_wrote(tmp_path):
     command = [sys.executable, "-m", "graphdiff", "show", FROZEN / "classifier.pb", "-o", "model.svg", "--depth", "0"]
     assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "Wrote model.svg\n"
@@ -21,6 +22,7 @@ def test_show_draws_a_graph_that_tensorflow_wrote(tmp_path):
     assert {"x", "Conv2D", "gradients", "float32[?, 4, 4, 2]"} <= texts
 
 
+@pytest.mark.needs("dot")
 def test_show_groups_a_large_flat_graph_by_type(graph, tmp_path):
     y = tf.placeholder(tf.float32)
     for _ in range(200):

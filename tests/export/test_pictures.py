@@ -56,6 +56,7 @@ def test_fetches_select_what_they_need():
         to_dot(y, depth=-1)
 
 
+@pytest.mark.needs("dot")
 def test_orders_have_colours_and_edges_have_types():
     with tf.control_dependencies([second_derivative()]):
         done = tf.no_op("done")
@@ -67,6 +68,7 @@ def test_orders_have_colours_and_edges_have_types():
     assert nodes["done"]["_gvid"] in [edge["head"] for edge in edges if edge.get("style") == "dashed"]
 
 
+@pytest.mark.needs("dot")
 def test_depth_collapses_scopes():
     curvature = second_derivative()
     nodes, clusters, _ = laid_out(to_dot(curvature, depth=0))
@@ -75,6 +77,7 @@ def test_depth_collapses_scopes():
     assert "inner" in nodes and "Tanh" not in nodes and "layer" in clusters
 
 
+@pytest.mark.needs("dot")
 def test_a_large_graph_with_no_scopes_is_drawn_by_line():
     x = y = tf.placeholder(tf.float32, [2])
     for _ in range(5000):
@@ -84,6 +87,7 @@ def test_a_large_graph_with_no_scopes_is_drawn_by_line():
     assert sorted(node["label"].split("\\n")[1] for node in nodes.values()) == ["1 op", "5,000 ops", "5,001 ops"]
 
 
+@pytest.mark.needs("dot")
 def test_awkward_text_stays_text(tmp_path):
     text = tf.constant('"]; <b>&amp; \\N é\n\x00', name="a\\N>b")
     assert to_svg(text, tmp_path / "text.svg") == (tmp_path / "text.svg").read_text(encoding="utf-8")
@@ -99,6 +103,7 @@ def test_names_that_tensorflow_refuses_are_refused(name):
         tf.constant(1, name=name)
 
 
+@pytest.mark.needs("dot")
 def test_a_graph_shows_as_its_picture_in_a_notebook():
     assert tf.Graph()._repr_svg_() is None
     assert ">Tanh</text>" in second_derivative().graph._repr_svg_()
