@@ -52,7 +52,7 @@ class Writer(random.Random):
         try:
             with self.built.graph.as_default():
                 value = self.built.names[name] = eval(text, self.built.names)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, tf.errors.InvalidArgumentError):  # The last is an assertion on constants.
             if text.startswith("gradient("):
                 raise
             raise Unsuitable from None
