@@ -80,28 +80,43 @@ from graphdiff.graph.dtypes import (
     uint32,
     uint64,
 )
-from graphdiff.ops import broadcast_axes as _broadcast_axes
 from graphdiff.ops import operators as _operators
-from graphdiff.ops.activations import log_sigmoid, sigmoid, tanh
-from graphdiff.ops.arithmetic import absolute as abs
-from graphdiff.ops.arithmetic import (
-    add,
-    add_n,
-    div_no_nan,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    realdiv,
-    scalar_mul,
-    sign,
-    square,
-    squared_difference,
-    subtract,
-    truediv,
+from graphdiff.ops.arrays import broadcast_axes as _broadcast_axes
+from graphdiff.ops.arrays.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
+from graphdiff.ops.arrays.broadcasting import broadcast_dynamic_shape, broadcast_static_shape, broadcast_to
+from graphdiff.ops.arrays.fills import arange as range
+from graphdiff.ops.arrays.fills import fill, ones, ones_like, zeros, zeros_like
+from graphdiff.ops.arrays.gathering import batch_gather, gather
+from graphdiff.ops.arrays.identity import identity, identity_n, stop_gradient
+from graphdiff.ops.arrays.indicators import one_hot, sequence_mask
+from graphdiff.ops.arrays.joining import concat, split, stack, unstack
+from graphdiff.ops.arrays.padding import pad
+from graphdiff.ops.arrays.reordering import reverse, reverse_sequence, roll
+from graphdiff.ops.arrays.reordering import reverse as reverse_v2
+from graphdiff.ops.arrays.scattering import (
+    gather_nd,
+    scatter_nd,
+    tensor_scatter_nd_add,
+    tensor_scatter_nd_max,
+    tensor_scatter_nd_min,
+    tensor_scatter_nd_sub,
+    tensor_scatter_nd_update,
 )
-from graphdiff.ops.arithmetic import truediv as divide
-from graphdiff.ops.assertions import (
+from graphdiff.ops.arrays.selection import boolean_mask, dynamic_partition, dynamic_stitch, unique, unique_with_counts
+from graphdiff.ops.arrays.shapes import ensure_shape, expand_dims, rank, reshape, shape, shape_n, size, squeeze
+from graphdiff.ops.arrays.slicing import strided_slice
+from graphdiff.ops.arrays.sorting import argsort, searchsorted, sort
+from graphdiff.ops.arrays.spacing import linspace
+from graphdiff.ops.arrays.spacing import linspace as lin_space
+from graphdiff.ops.arrays.tiling import meshgrid, repeat, tile
+from graphdiff.ops.arrays.transposing import invert_permutation, transpose
+from graphdiff.ops.arrays.windowing import block as slice
+from graphdiff.ops.control.branches import case, cond, switch_case
+from graphdiff.ops.control.functional import foldl, foldr, map_fn, scan
+from graphdiff.ops.control.loops import while_loop
+from graphdiff.ops.control.tensor_array import TensorArray
+from graphdiff.ops.demand import needs_gradient
+from graphdiff.ops.effects.assertions import (
     Assert,
     add_check_numerics_ops,
     assert_equal,
@@ -119,43 +134,60 @@ from graphdiff.ops.assertions import (
     is_non_decreasing,
     is_strictly_increasing,
 )
-from graphdiff.ops.assertions import assert_all_finite as verify_tensor_all_finite
-from graphdiff.ops.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
-from graphdiff.ops.broadcasting import broadcast_dynamic_shape, broadcast_static_shape, broadcast_to
-from graphdiff.ops.callbacks import Print, numpy_function, py_func
-from graphdiff.ops.callbacks import print_ as print
-from graphdiff.ops.casts import angle, cast, conj, imag, real, to_double, to_float, to_int32, to_int64
-from graphdiff.ops.casts import make_complex as complex
-from graphdiff.ops.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
-from graphdiff.ops.contractions import cross, tensordot
-from graphdiff.ops.control.branches import case, cond, switch_case
-from graphdiff.ops.control.functional import foldl, foldr, map_fn, scan
-from graphdiff.ops.control.loops import while_loop
-from graphdiff.ops.control.tensor_array import TensorArray
-from graphdiff.ops.demand import needs_gradient
-from graphdiff.ops.diagonals import matrix_diag, matrix_diag_part, matrix_set_diag
-from graphdiff.ops.einsum import einsum
-from graphdiff.ops.error_function import erf, erfc
-from graphdiff.ops.fills import arange as range
-from graphdiff.ops.fills import fill, ones, ones_like, zeros, zeros_like
-from graphdiff.ops.fourier import fft, fft2d, fft3d, ifft, ifft2d, ifft3d
-from graphdiff.ops.gamma import digamma, lgamma, polygamma
-from graphdiff.ops.gathering import batch_gather, gather
-from graphdiff.ops.identity import identity, identity_n, stop_gradient
-from graphdiff.ops.indicators import one_hot, sequence_mask
-from graphdiff.ops.initializers import Constant as constant_initializer
-from graphdiff.ops.initializers import GlorotNormal as glorot_normal_initializer
-from graphdiff.ops.initializers import GlorotUniform as glorot_uniform_initializer
-from graphdiff.ops.initializers import Ones as ones_initializer
-from graphdiff.ops.initializers import Orthogonal as orthogonal_initializer
-from graphdiff.ops.initializers import RandomNormal as random_normal_initializer
-from graphdiff.ops.initializers import RandomUniform as random_uniform_initializer
-from graphdiff.ops.initializers import TruncatedNormal as truncated_normal_initializer
-from graphdiff.ops.initializers import UniformUnitScaling as uniform_unit_scaling_initializer
-from graphdiff.ops.initializers import VarianceScaling as variance_scaling_initializer
-from graphdiff.ops.initializers import Zeros as zeros_initializer
-from graphdiff.ops.joining import concat, split, stack, unstack
-from graphdiff.ops.logic import (
+from graphdiff.ops.effects.assertions import assert_all_finite as verify_tensor_all_finite
+from graphdiff.ops.effects.callbacks import Print, numpy_function, py_func
+from graphdiff.ops.effects.callbacks import print_ as print
+from graphdiff.ops.effects.shape_assertions import (
+    assert_integer,
+    assert_proper_iterable,
+    assert_rank,
+    assert_rank_at_least,
+    assert_rank_in,
+    assert_same_float_dtype,
+    assert_scalar,
+    assert_type,
+)
+from graphdiff.ops.image.patches import extract_image_patches
+from graphdiff.ops.linalg.contractions import cross, tensordot
+from graphdiff.ops.linalg.diagonals import matrix_diag, matrix_diag_part, matrix_set_diag
+from graphdiff.ops.linalg.einsum import einsum
+from graphdiff.ops.linalg.matmul import matmul
+from graphdiff.ops.linalg.matrices import diag, diag_part, eye, matrix_band_part, matrix_transpose, trace
+from graphdiff.ops.linalg.norms import global_norm, norm
+from graphdiff.ops.linalg.solving import (
+    cholesky,
+    cholesky_solve,
+    matrix_determinant,
+    matrix_inverse,
+    matrix_solve,
+    matrix_triangular_solve,
+)
+from graphdiff.ops.linalg.spectra import qr, self_adjoint_eig, self_adjoint_eigvals, svd
+from graphdiff.ops.math.arithmetic import absolute as abs
+from graphdiff.ops.math.arithmetic import (
+    add,
+    add_n,
+    div_no_nan,
+    maximum,
+    minimum,
+    multiply,
+    negative,
+    realdiv,
+    scalar_mul,
+    sign,
+    square,
+    squared_difference,
+    subtract,
+    truediv,
+)
+from graphdiff.ops.math.arithmetic import truediv as divide
+from graphdiff.ops.math.casts import angle, cast, conj, imag, real, to_double, to_float, to_int32, to_int64
+from graphdiff.ops.math.casts import make_complex as complex
+from graphdiff.ops.math.clipping import clip_by_global_norm, clip_by_norm, clip_by_value
+from graphdiff.ops.math.error_function import erf, erfc
+from graphdiff.ops.math.fourier import fft, fft2d, fft3d, ifft, ifft2d, ifft3d
+from graphdiff.ops.math.gamma import digamma, lgamma, polygamma
+from graphdiff.ops.math.logic import (
     equal,
     greater,
     greater_equal,
@@ -172,15 +204,9 @@ from graphdiff.ops.logic import (
     where,
     where_v2,
 )
-from graphdiff.ops.matmul import matmul
-from graphdiff.ops.matrices import diag, diag_part, eye, matrix_band_part, matrix_transpose, trace
-from graphdiff.ops.norms import global_norm, norm
-from graphdiff.ops.padding import pad
-from graphdiff.ops.patches import extract_image_patches
-from graphdiff.ops.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt
-from graphdiff.ops.powers import power as pow
-from graphdiff.ops.random import multinomial, random_normal, random_uniform, set_random_seed, truncated_normal
-from graphdiff.ops.reductions import (
+from graphdiff.ops.math.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt
+from graphdiff.ops.math.powers import power as pow
+from graphdiff.ops.math.reductions import (
     arg_max,
     arg_min,
     argmax,
@@ -193,22 +219,11 @@ from graphdiff.ops.reductions import (
     reduce_prod,
     reduce_sum,
 )
-from graphdiff.ops.reordering import reverse, reverse_sequence, roll
-from graphdiff.ops.reordering import reverse as reverse_v2
-from graphdiff.ops.rounding import ceil, div, floor, floordiv, floormod, rint, truncatediv, truncatemod
-from graphdiff.ops.rounding import floormod as mod
-from graphdiff.ops.rounding import round_half_even as round
-from graphdiff.ops.scans import cumprod, cumsum
-from graphdiff.ops.scattering import (
-    gather_nd,
-    scatter_nd,
-    tensor_scatter_nd_add,
-    tensor_scatter_nd_max,
-    tensor_scatter_nd_min,
-    tensor_scatter_nd_sub,
-    tensor_scatter_nd_update,
-)
-from graphdiff.ops.segments import (
+from graphdiff.ops.math.rounding import ceil, div, floor, floordiv, floormod, rint, truncatediv, truncatemod
+from graphdiff.ops.math.rounding import floormod as mod
+from graphdiff.ops.math.rounding import round_half_even as round
+from graphdiff.ops.math.scans import cumprod, cumsum
+from graphdiff.ops.math.segments import (
     bincount,
     segment_max,
     segment_mean,
@@ -219,37 +234,27 @@ from graphdiff.ops.segments import (
     unsorted_segment_min,
     unsorted_segment_sum,
 )
-from graphdiff.ops.selection import boolean_mask, dynamic_partition, dynamic_stitch, unique, unique_with_counts
-from graphdiff.ops.shape_assertions import (
-    assert_integer,
-    assert_proper_iterable,
-    assert_rank,
-    assert_rank_at_least,
-    assert_rank_in,
-    assert_same_float_dtype,
-    assert_scalar,
-    assert_type,
-)
-from graphdiff.ops.shapes import ensure_shape, expand_dims, rank, reshape, shape, shape_n, size, squeeze
-from graphdiff.ops.shuffling import random_shuffle
-from graphdiff.ops.slicing import strided_slice
-from graphdiff.ops.solving import (
-    cholesky,
-    cholesky_solve,
-    matrix_determinant,
-    matrix_inverse,
-    matrix_solve,
-    matrix_triangular_solve,
-)
-from graphdiff.ops.sorting import argsort, searchsorted, sort
-from graphdiff.ops.spacing import linspace
-from graphdiff.ops.spacing import linspace as lin_space
-from graphdiff.ops.spectra import qr, self_adjoint_eig, self_adjoint_eigvals, svd
-from graphdiff.ops.state import group, no_op, placeholder, placeholder_with_default
-from graphdiff.ops.state import tuple_ as tuple
-from graphdiff.ops.state_scopes import AUTO_REUSE, VariableScope, get_variable_scope, variable_scope
-from graphdiff.ops.state_sharing import get_local_variable, get_variable, make_template, no_regularizer
-from graphdiff.ops.state_updates import (
+from graphdiff.ops.math.statistics import count_nonzero, reduce_logsumexp
+from graphdiff.ops.math.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
+from graphdiff.ops.nn.activations import log_sigmoid, sigmoid, tanh
+from graphdiff.ops.random.sampling import multinomial, random_normal, random_uniform, set_random_seed, truncated_normal
+from graphdiff.ops.random.shuffling import random_shuffle
+from graphdiff.ops.state.initializers import Constant as constant_initializer
+from graphdiff.ops.state.initializers import GlorotNormal as glorot_normal_initializer
+from graphdiff.ops.state.initializers import GlorotUniform as glorot_uniform_initializer
+from graphdiff.ops.state.initializers import Ones as ones_initializer
+from graphdiff.ops.state.initializers import Orthogonal as orthogonal_initializer
+from graphdiff.ops.state.initializers import RandomNormal as random_normal_initializer
+from graphdiff.ops.state.initializers import RandomUniform as random_uniform_initializer
+from graphdiff.ops.state.initializers import TruncatedNormal as truncated_normal_initializer
+from graphdiff.ops.state.initializers import UniformUnitScaling as uniform_unit_scaling_initializer
+from graphdiff.ops.state.initializers import VarianceScaling as variance_scaling_initializer
+from graphdiff.ops.state.initializers import Zeros as zeros_initializer
+from graphdiff.ops.state.placeholders import group, no_op, placeholder, placeholder_with_default
+from graphdiff.ops.state.placeholders import tuple_ as tuple
+from graphdiff.ops.state.scopes import AUTO_REUSE, VariableScope, get_variable_scope, variable_scope
+from graphdiff.ops.state.sharing import get_local_variable, get_variable, make_template, no_regularizer
+from graphdiff.ops.state.updates import (
     assign,
     assign_add,
     assign_sub,
@@ -263,7 +268,7 @@ from graphdiff.ops.state_updates import (
     scatter_sub,
     scatter_update,
 )
-from graphdiff.ops.state_variables import (
+from graphdiff.ops.state.variables import (
     Variable,
     VariableAggregation,
     VariableSynchronization,
@@ -278,15 +283,10 @@ from graphdiff.ops.state_variables import (
     trainable_variables,
     variables_initializer,
 )
-from graphdiff.ops.state_variables import global_variables as all_variables
-from graphdiff.ops.state_variables import global_variables_initializer as initialize_all_variables
-from graphdiff.ops.state_variables import local_variables_initializer as initialize_local_variables
-from graphdiff.ops.state_variables import variables_initializer as initialize_variables
-from graphdiff.ops.statistics import count_nonzero, reduce_logsumexp
-from graphdiff.ops.tiling import meshgrid, repeat, tile
-from graphdiff.ops.transposing import invert_permutation, transpose
-from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
-from graphdiff.ops.windowing import block as slice
+from graphdiff.ops.state.variables import global_variables as all_variables
+from graphdiff.ops.state.variables import global_variables_initializer as initialize_all_variables
+from graphdiff.ops.state.variables import local_variables_initializer as initialize_local_variables
+from graphdiff.ops.state.variables import variables_initializer as initialize_variables
 from graphdiff.session import ConfigProto, GPUOptions, GraphOptions, InteractiveSession, OptimizerOptions, Session
 from graphdiff.session.config import RunMetadata, RunOptions
 

@@ -9,9 +9,9 @@ import numpy as np
 from graphdiff.autodiff.gradients import gradient_calls, gradients
 from graphdiff.graph import GRADIENTS, Tensor, convert_to_tensor, dtypes, get_default_session, graph_of
 from graphdiff.graph.nest import flatten
-from graphdiff.ops.arithmetic import add_n
-from graphdiff.ops.casts import cast, real
-from graphdiff.ops.reductions import reduce_sum
+from graphdiff.ops.math.arithmetic import add_n
+from graphdiff.ops.math.casts import cast, real
+from graphdiff.ops.math.reductions import reduce_sum
 from graphdiff.session import Session
 
 _STEPS = {4: (1e-2, 1e-3, 1e-4), 8: (1e-4, 1e-6, 1e-8)}

@@ -1,6 +1,6 @@
 """Losses that are weighted, reduced and collected: `tf.losses`."""
 
-from graphdiff.ops.losses import (
+from graphdiff.ops.nn.losses import (
     Reduction,
     absolute_difference,
     add_loss,

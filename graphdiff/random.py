@@ -1,6 +1,6 @@
 """Random tensors."""
 
-from graphdiff.ops.random import (
+from graphdiff.ops.random.sampling import (
     categorical,
     multinomial,
     set_random_seed,
@@ -9,9 +9,9 @@ from graphdiff.ops.random import (
     stateless_uniform,
     truncated_normal,
 )
-from graphdiff.ops.random import random_normal as normal
-from graphdiff.ops.random import random_uniform as uniform
-from graphdiff.ops.shuffling import random_shuffle as shuffle
+from graphdiff.ops.random.sampling import random_normal as normal
+from graphdiff.ops.random.sampling import random_uniform as uniform
+from graphdiff.ops.random.shuffling import random_shuffle as shuffle
 
 __all__ = [
     "categorical",

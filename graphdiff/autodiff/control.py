@@ -9,15 +9,15 @@ from graphdiff.autodiff.paths import ancestors, between
 from graphdiff.autodiff.recall import link
 from graphdiff.graph import IndexedSlices, Operation, RegisterGradient, Tensor, convert_to_tensor, dtypes
 from graphdiff.graph.blocks import Block
-from graphdiff.ops.casts import cast
+from graphdiff.ops.arrays.fills import zeros
+from graphdiff.ops.arrays.identity import identity
+from graphdiff.ops.arrays.joining import concat
+from graphdiff.ops.arrays.scattering import tensor_scatter_nd_add
+from graphdiff.ops.arrays.shapes import expand_dims, shape_of
 from graphdiff.ops.control.lists import concatenated, read, zeros_for
 from graphdiff.ops.control.owners import LoopBuilder, export, make_if, results_of
 from graphdiff.ops.demand import needs_gradient
-from graphdiff.ops.fills import zeros
-from graphdiff.ops.identity import identity
-from graphdiff.ops.joining import concat
-from graphdiff.ops.scattering import tensor_scatter_nd_add
-from graphdiff.ops.shapes import expand_dims, shape_of
+from graphdiff.ops.math.casts import cast
 
 _LARGEST_DENSE_TABLE = 1 << 16
 """In elements. A sparse gradient's shape depends on the trips, which cuts the run in two and pays only above this."""

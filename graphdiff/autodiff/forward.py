@@ -17,9 +17,9 @@ from graphdiff.graph import (
 )
 from graphdiff.graph.errors import describe_failure
 from graphdiff.graph.nest import as_list
-from graphdiff.ops.broadcasting import broadcast_like
+from graphdiff.ops.arrays.broadcasting import broadcast_like
+from graphdiff.ops.arrays.fills import zeros_like
 from graphdiff.ops.demand import wanting
-from graphdiff.ops.fills import zeros_like
 
 
 def jvp(ys: Any, xs: Any, tangents: Any, name: str | None = "jvp", stop_gradients: Any = None) -> list[Any]:

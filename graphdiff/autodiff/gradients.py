@@ -26,13 +26,13 @@ from graphdiff.graph.blocks import Block
 from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.errors import describe_failure
 from graphdiff.graph.nest import as_list
-from graphdiff.ops.arithmetic import add_n
-from graphdiff.ops.broadcasting import broadcast_like
-from graphdiff.ops.casts import cast
+from graphdiff.ops.arrays.broadcasting import broadcast_like
+from graphdiff.ops.arrays.fills import ones_like, zeros_like
+from graphdiff.ops.arrays.identity import identity
+from graphdiff.ops.arrays.joining import concat
 from graphdiff.ops.demand import needs_gradient, wanting
-from graphdiff.ops.fills import ones_like, zeros_like
-from graphdiff.ops.identity import identity
-from graphdiff.ops.joining import concat
+from graphdiff.ops.math.arithmetic import add_n
+from graphdiff.ops.math.casts import cast
 
 Gradient = Tensor | IndexedSlices
 

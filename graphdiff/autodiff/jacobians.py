@@ -12,13 +12,13 @@ from graphdiff.autodiff.paths import ancestors, between, has_users_gradient
 from graphdiff.autodiff.vectorizing.mapping import Batch, batch_sum
 from graphdiff.graph import Tensor, constant, convert_to_tensor, format_dims, is_known, name_scope
 from graphdiff.graph.nest import as_list
-from graphdiff.ops.arithmetic import add_n
-from graphdiff.ops.fills import arange
-from graphdiff.ops.indicators import one_hot
-from graphdiff.ops.joining import concat, stack
-from graphdiff.ops.reductions import reduce_prod
-from graphdiff.ops.shapes import reshape, shape_of
-from graphdiff.ops.transposing import transpose
+from graphdiff.ops.arrays.fills import arange
+from graphdiff.ops.arrays.indicators import one_hot
+from graphdiff.ops.arrays.joining import concat, stack
+from graphdiff.ops.arrays.shapes import reshape, shape_of
+from graphdiff.ops.arrays.transposing import transpose
+from graphdiff.ops.math.arithmetic import add_n
+from graphdiff.ops.math.reductions import reduce_prod
 
 _MOST_UNROLLED = 32
 """Up to this many axes of a row get ops of their own. That keeps a network in one row region, at twice the speed."""

@@ -12,9 +12,9 @@ from graphdiff.autodiff.forward import output_tangents
 from graphdiff.autodiff.paths import can_have_gradient, has_users_gradient, read_places
 from graphdiff.autodiff.twins import Twins
 from graphdiff.graph import GRADIENTS, Operation, Tensor
-from graphdiff.ops.arithmetic import add_n
-from graphdiff.ops.fills import ones_like
-from graphdiff.ops.identity import identity
+from graphdiff.ops.arrays.fills import ones_like
+from graphdiff.ops.arrays.identity import identity
+from graphdiff.ops.math.arithmetic import add_n
 
 Term = tuple[Tensor, int]
 """A tensor and an order of derivative."""

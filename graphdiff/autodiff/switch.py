@@ -15,8 +15,8 @@ from graphdiff.autodiff.gradients import GradientCall, backpropagate, gradient_c
 from graphdiff.autodiff.paths import ancestors, can_have_gradient, has_users_gradient, read_places
 from graphdiff.autodiff.series import Series
 from graphdiff.graph import GRADIENTS, Tensor, convert_to_tensor
-from graphdiff.ops.fills import ones_like
-from graphdiff.ops.identity import identity
+from graphdiff.ops.arrays.fills import ones_like
+from graphdiff.ops.arrays.identity import identity
 
 _SELECTIONS = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack", "Sum"}
 _SELECTIONS |= {"Identity", "Reshape", "Squeeze", "ExpandDims"}

@@ -11,10 +11,10 @@ from graphdiff.autodiff.paths import has_users_gradient
 from graphdiff.autodiff.series import NeedsNesting, Series, differentiated_places
 from graphdiff.graph import Operation, Tensor, convert_to_tensor, name_scope
 from graphdiff.graph.collector import collector_paused
-from graphdiff.ops.arithmetic import square
+from graphdiff.ops.arrays.fills import ones_like, zeros_like
+from graphdiff.ops.arrays.identity import identity
 from graphdiff.ops.elementwise import Elementwise
-from graphdiff.ops.fills import ones_like, zeros_like
-from graphdiff.ops.identity import identity
+from graphdiff.ops.math.arithmetic import square
 
 
 def derivatives(y: Any, x: Any, order: int, direction: Any = None, name: str | None = "derivatives") -> list[Tensor]:

@@ -1,6 +1,6 @@
 """`tf.debugging`."""
 
-from graphdiff.ops.assertions import (
+from graphdiff.ops.effects.assertions import (
     Assert,
     assert_all_finite,
     assert_equal,
@@ -18,8 +18,7 @@ from graphdiff.ops.assertions import (
     is_non_decreasing,
     is_strictly_increasing,
 )
-from graphdiff.ops.logic import is_finite, is_inf, is_nan
-from graphdiff.ops.shape_assertions import (
+from graphdiff.ops.effects.shape_assertions import (
     assert_integer,
     assert_proper_iterable,
     assert_rank,
@@ -30,3 +29,4 @@ from graphdiff.ops.shape_assertions import (
     assert_shapes,
     assert_type,
 )
+from graphdiff.ops.math.logic import is_finite, is_inf, is_nan

@@ -18,10 +18,10 @@ from graphdiff.graph import (
     format_dims,
     register_op,
 )
-from graphdiff.ops.fills import zeros_like
-from graphdiff.ops.logic import where_v2
-from graphdiff.ops.state import group
-from graphdiff.ops.state_variables import Variable, global_variables
+from graphdiff.ops.arrays.fills import zeros_like
+from graphdiff.ops.math.logic import where_v2
+from graphdiff.ops.state.placeholders import group
+from graphdiff.ops.state.variables import Variable, global_variables
 
 
 class Collective(HostOp):

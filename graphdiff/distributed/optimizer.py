@@ -19,13 +19,13 @@ from graphdiff.graph import (
     graph_of,
     name_scope,
 )
+from graphdiff.ops.arrays.fills import zeros, zeros_like
+from graphdiff.ops.arrays.joining import concat, split
+from graphdiff.ops.arrays.shapes import reshape
 from graphdiff.ops.control.branches import cond
-from graphdiff.ops.fills import zeros, zeros_like
-from graphdiff.ops.joining import concat, split
-from graphdiff.ops.logic import equal, where_v2
-from graphdiff.ops.shapes import reshape
-from graphdiff.ops.state import group, no_op
-from graphdiff.ops.state_variables import Variable
+from graphdiff.ops.math.logic import equal, where_v2
+from graphdiff.ops.state.placeholders import group, no_op
+from graphdiff.ops.state.variables import Variable
 from graphdiff.train.optimizer import Optimizer
 
 Gradients = dict[Variable, Any]

@@ -6,8 +6,8 @@ from typing import Any
 from graphdiff.distributed.collectives import allgather, sum_over_ranks
 from graphdiff.distributed.job import size
 from graphdiff.graph import DType, IndexedSlices, Tensor, apply_op, convert_to_tensor, dtypes
-from graphdiff.ops.casts import cast
-from graphdiff.ops.reductions import reduce_max, reduce_min, reduce_prod
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.math.reductions import reduce_max, reduce_min, reduce_prod
 
 
 class ReduceOp(enum.Enum):

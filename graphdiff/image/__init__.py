@@ -1,7 +1,7 @@
 """Resizing images and cutting them into patches: `tf.image`."""
 
-from graphdiff.ops.patches import extract_image_patches, extract_patches
-from graphdiff.ops.resizing import (
+from graphdiff.ops.image.patches import extract_image_patches, extract_patches
+from graphdiff.ops.image.resizing import (
     ResizeMethod,
     resize_area,
     resize_bicubic,
@@ -9,4 +9,4 @@ from graphdiff.ops.resizing import (
     resize_images,
     resize_nearest_neighbor,
 )
-from graphdiff.ops.resizing import resize_images as resize
+from graphdiff.ops.image.resizing import resize_images as resize

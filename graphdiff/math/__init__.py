@@ -1,8 +1,10 @@
 """Elementwise functions, reductions, scans and segments: `tf.math`."""
 
-from graphdiff.ops.activations import log_sigmoid, sigmoid, softplus, softsign, tanh
-from graphdiff.ops.arithmetic import absolute as abs
-from graphdiff.ops.arithmetic import (
+from graphdiff.ops.arrays.sorting import in_top_k, top_k
+from graphdiff.ops.arrays.transposing import invert_permutation
+from graphdiff.ops.linalg.norms import l2_normalize, reduce_euclidean_norm
+from graphdiff.ops.math.arithmetic import absolute as abs
+from graphdiff.ops.math.arithmetic import (
     add,
     add_n,
     maximum,
@@ -19,12 +21,12 @@ from graphdiff.ops.arithmetic import (
     subtract,
     truediv,
 )
-from graphdiff.ops.arithmetic import div_no_nan as divide_no_nan
-from graphdiff.ops.arithmetic import truediv as divide
-from graphdiff.ops.casts import angle, conj, imag, real
-from graphdiff.ops.error_function import erf, erfc, erfinv, ndtri
-from graphdiff.ops.gamma import digamma, lgamma, polygamma
-from graphdiff.ops.logic import (
+from graphdiff.ops.math.arithmetic import div_no_nan as divide_no_nan
+from graphdiff.ops.math.arithmetic import truediv as divide
+from graphdiff.ops.math.casts import angle, conj, imag, real
+from graphdiff.ops.math.error_function import erf, erfc, erfinv, ndtri
+from graphdiff.ops.math.gamma import digamma, lgamma, polygamma
+from graphdiff.ops.math.logic import (
     equal,
     greater,
     greater_equal,
@@ -39,10 +41,9 @@ from graphdiff.ops.logic import (
     logical_xor,
     not_equal,
 )
-from graphdiff.ops.norms import l2_normalize, reduce_euclidean_norm
-from graphdiff.ops.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt, xdivy, xlog1py, xlogy
-from graphdiff.ops.powers import power as pow
-from graphdiff.ops.reductions import (
+from graphdiff.ops.math.powers import exp, expm1, log, log1p, reciprocal, rsqrt, sqrt, xdivy, xlog1py, xlogy
+from graphdiff.ops.math.powers import power as pow
+from graphdiff.ops.math.reductions import (
     argmax,
     argmin,
     reduce_all,
@@ -53,11 +54,11 @@ from graphdiff.ops.reductions import (
     reduce_prod,
     reduce_sum,
 )
-from graphdiff.ops.rounding import ceil, floor, floordiv, floormod, rint
-from graphdiff.ops.rounding import floormod as mod
-from graphdiff.ops.rounding import round_half_even as round
-from graphdiff.ops.scans import cumprod, cumsum
-from graphdiff.ops.segments import (
+from graphdiff.ops.math.rounding import ceil, floor, floordiv, floormod, rint
+from graphdiff.ops.math.rounding import floormod as mod
+from graphdiff.ops.math.rounding import round_half_even as round
+from graphdiff.ops.math.scans import cumprod, cumsum
+from graphdiff.ops.math.segments import (
     bincount,
     segment_max,
     segment_mean,
@@ -68,8 +69,7 @@ from graphdiff.ops.segments import (
     unsorted_segment_min,
     unsorted_segment_sum,
 )
-from graphdiff.ops.softmax import log_softmax, softmax
-from graphdiff.ops.sorting import in_top_k, top_k
-from graphdiff.ops.statistics import count_nonzero, reduce_logsumexp, reduce_std, reduce_variance
-from graphdiff.ops.transposing import invert_permutation
-from graphdiff.ops.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
+from graphdiff.ops.math.statistics import count_nonzero, reduce_logsumexp, reduce_std, reduce_variance
+from graphdiff.ops.math.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
+from graphdiff.ops.nn.activations import log_sigmoid, sigmoid, softplus, softsign, tanh
+from graphdiff.ops.nn.softmax import log_softmax, softmax

@@ -1,7 +1,10 @@
 """The layers and activations of neural networks: `tf.nn`."""
 
 from graphdiff import _lazy, _surface
-from graphdiff.ops.activations import (
+from graphdiff.ops.arrays.blocks import depth_to_space, space_to_depth
+from graphdiff.ops.arrays.sorting import in_top_k, top_k
+from graphdiff.ops.linalg.norms import l2_normalize
+from graphdiff.ops.nn.activations import (
     elu,
     leaky_relu,
     relu,
@@ -13,11 +16,10 @@ from graphdiff.ops.activations import (
     softsign,
     tanh,
 )
-from graphdiff.ops.activations import silu as swish
-from graphdiff.ops.batch_norm import fused_batch_norm
-from graphdiff.ops.bias import bias_add, xw_plus_b
-from graphdiff.ops.blocks import depth_to_space, space_to_depth
-from graphdiff.ops.convolution import (
+from graphdiff.ops.nn.activations import silu as swish
+from graphdiff.ops.nn.batch_norm import fused_batch_norm
+from graphdiff.ops.nn.bias import bias_add, xw_plus_b
+from graphdiff.ops.nn.convolution import (
     atrous_conv2d,
     conv1d,
     conv1d_transpose,
@@ -31,32 +33,39 @@ from graphdiff.ops.convolution import (
     depthwise_conv2d,
     separable_conv2d,
 )
-from graphdiff.ops.cross_entropy import (
+from graphdiff.ops.nn.cross_entropy import (
     sigmoid_cross_entropy_with_logits,
     sparse_softmax_cross_entropy_with_logits,
     weighted_cross_entropy_with_logits,
 )
-from graphdiff.ops.dropout import dropout
-from graphdiff.ops.embedding import embedding_lookup
-from graphdiff.ops.morphology import dilation2d
-from graphdiff.ops.normalization import (
+from graphdiff.ops.nn.dropout import dropout
+from graphdiff.ops.nn.embedding import embedding_lookup
+from graphdiff.ops.nn.morphology import dilation2d
+from graphdiff.ops.nn.normalization import (
     batch_normalization,
     l2_loss,
     local_response_normalization,
     moments,
 )
-from graphdiff.ops.normalization import local_response_normalization as lrn
-from graphdiff.ops.norms import l2_normalize
-from graphdiff.ops.pooling import avg_pool, avg_pool1d, avg_pool3d, max_pool, max_pool1d, max_pool2d, max_pool3d, pool
-from graphdiff.ops.pooling import avg_pool as avg_pool2d
-from graphdiff.ops.prelu import prelu
-from graphdiff.ops.softmax import (
+from graphdiff.ops.nn.normalization import local_response_normalization as lrn
+from graphdiff.ops.nn.pooling import (
+    avg_pool,
+    avg_pool1d,
+    avg_pool3d,
+    max_pool,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+    pool,
+)
+from graphdiff.ops.nn.pooling import avg_pool as avg_pool2d
+from graphdiff.ops.nn.prelu import prelu
+from graphdiff.ops.nn.softmax import (
     log_softmax,
     softmax,
     softmax_cross_entropy_with_logits,
     softmax_cross_entropy_with_logits_v2,
 )
-from graphdiff.ops.sorting import in_top_k, top_k
 
 __all__ = _surface.exported(globals())
 __getattr__, __dir__ = _lazy.lazy_names(

@@ -12,7 +12,7 @@ from codegen.ir.stacking import moved, stacked
 from graphdiff.graph import OPS, HostOp, Op, Operation, RegisterGradient, Tensor, TensorSpec, register_op
 from graphdiff.graph.definition import as_outputs, static_positions
 from graphdiff.graph.lowering import compute_op, lower_op
-from graphdiff.ops.broadcasting import broadcast_like
+from graphdiff.ops.arrays.broadcasting import broadcast_like
 
 
 @register_op("Batched")

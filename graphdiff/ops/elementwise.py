@@ -17,7 +17,7 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
-from graphdiff.ops.broadcasting import may_stretch, sum_like
+from graphdiff.ops.arrays.broadcasting import may_stretch, sum_like
 from graphdiff.ops.demand import needs_gradient
 
 Partial = Callable[..., Tensor]

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 from graphdiff.graph import Tensor, TensorLike, convert_matching
-from graphdiff.ops import arithmetic, logic, powers, rounding
-from graphdiff.ops.matmul import matmul
-from graphdiff.ops.slicing import getitem
+from graphdiff.ops.arrays.slicing import getitem
+from graphdiff.ops.linalg.matmul import matmul
+from graphdiff.ops.math import arithmetic, logic, powers, rounding
 
 
 def _logical_or_bitwise(logical: Callable[..., Tensor], bitwise: Callable[..., Tensor]) -> Callable[..., Tensor]:

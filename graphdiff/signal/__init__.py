@@ -1,6 +1,6 @@
 """Fourier transforms: `tf.signal`, also called `tf.spectral`."""
 
-from graphdiff.ops.fourier import (
+from graphdiff.ops.math.fourier import (
     fft,
     fft2d,
     fft3d,

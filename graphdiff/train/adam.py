@@ -4,11 +4,11 @@ from typing import Any
 
 from codegen import ir
 from graphdiff.graph import DType, IndexedSlices, Op, Operation, Tensor, control_dependencies
-from graphdiff.ops.casts import cast
-from graphdiff.ops.powers import sqrt
-from graphdiff.ops.segments import unsorted_segment_sum
-from graphdiff.ops.state import group
-from graphdiff.ops.state_variables import Variable
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.math.powers import sqrt
+from graphdiff.ops.math.segments import unsorted_segment_sum
+from graphdiff.ops.state.placeholders import group
+from graphdiff.ops.state.variables import Variable
 from graphdiff.train.optimizer import RuleOptimizer
 from graphdiff.train.updates import apply_update, update_op
 

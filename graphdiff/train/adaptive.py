@@ -7,8 +7,8 @@ from typing import Any
 
 from codegen import ir
 from graphdiff.graph import Op, Tensor
-from graphdiff.ops.initializers import Constant, Ones
-from graphdiff.ops.state_variables import Variable
+from graphdiff.ops.state.initializers import Constant, Ones
+from graphdiff.ops.state.variables import Variable
 from graphdiff.train.optimizer import RuleOptimizer
 from graphdiff.train.updates import apply_update, update_op
 

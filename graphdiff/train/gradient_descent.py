@@ -4,9 +4,9 @@ from typing import Any
 
 from codegen import ir
 from graphdiff.graph import DType, IndexedSlices, Op, Tensor, dtypes
-from graphdiff.ops.casts import cast
-from graphdiff.ops.state_updates import scatter_sub
-from graphdiff.ops.state_variables import Variable
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.state.updates import scatter_sub
+from graphdiff.ops.state.variables import Variable
 from graphdiff.train.optimizer import Optimizer, RuleOptimizer
 from graphdiff.train.updates import apply_update, update_op
 

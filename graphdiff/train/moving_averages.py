@@ -4,13 +4,13 @@ from collections.abc import Iterable
 from typing import Any
 
 from graphdiff.graph import GraphKeys, Operation, Tensor, TensorLike, convert_to_tensor, dtypes, graph_of, name_scope
-from graphdiff.ops.arithmetic import minimum
-from graphdiff.ops.casts import cast
-from graphdiff.ops.initializers import Zeros
-from graphdiff.ops.state import group
-from graphdiff.ops.state_scopes import variable_scope
-from graphdiff.ops.state_sharing import get_variable
-from graphdiff.ops.state_variables import Variable, global_variables, moving_average_variables, trainable_variables
+from graphdiff.ops.math.arithmetic import minimum
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.state.initializers import Zeros
+from graphdiff.ops.state.placeholders import group
+from graphdiff.ops.state.scopes import variable_scope
+from graphdiff.ops.state.sharing import get_variable
+from graphdiff.ops.state.variables import Variable, global_variables, moving_average_variables, trainable_variables
 from graphdiff.train.slots import create_slot
 
 

@@ -20,12 +20,12 @@ from graphdiff.graph import (
     name_scope,
 )
 from graphdiff.graph.structures import flatten
-from graphdiff.ops.initializers import Zeros
-from graphdiff.ops.segments import unsorted_segment_sum
-from graphdiff.ops.shapes import size
-from graphdiff.ops.state import group
-from graphdiff.ops.state_updates import assign_add
-from graphdiff.ops.state_variables import Variable, trainable_variables
+from graphdiff.ops.arrays.shapes import size
+from graphdiff.ops.math.segments import unsorted_segment_sum
+from graphdiff.ops.state.initializers import Zeros
+from graphdiff.ops.state.placeholders import group
+from graphdiff.ops.state.updates import assign_add
+from graphdiff.ops.state.variables import Variable, trainable_variables
 from graphdiff.train.slots import create_slot
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphdiff.graph import Tensor, convert_to_tensor, dtypes, name_scope
-from graphdiff.ops.arithmetic import add, maximum, minimum, multiply, realdiv
-from graphdiff.ops.casts import cast
-from graphdiff.ops.identity import identity
-from graphdiff.ops.logic import equal, where_v2
-from graphdiff.ops.powers import exp, log
-from graphdiff.ops.rounding import ceil, floor
-from graphdiff.ops.trigonometry import cos
+from graphdiff.ops.arrays.identity import identity
+from graphdiff.ops.math.arithmetic import add, maximum, minimum, multiply, realdiv
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.math.logic import equal, where_v2
+from graphdiff.ops.math.powers import exp, log
+from graphdiff.ops.math.rounding import ceil, floor
+from graphdiff.ops.math.trigonometry import cos
 
 
 def _alike(learning_rate: Any, global_step: Any, *others: Any) -> list[Tensor]:

@@ -10,11 +10,11 @@ import numpy as np
 
 from graphdiff.autodiff.gradients import gradients
 from graphdiff.graph import Tensor, convert_to_tensor, defaults, dtypes, name_scope
-from graphdiff.ops.casts import cast
-from graphdiff.ops.joining import concat
-from graphdiff.ops.shapes import reshape
-from graphdiff.ops.state import group
-from graphdiff.ops.state_variables import Variable, trainable_variables
+from graphdiff.ops.arrays.joining import concat
+from graphdiff.ops.arrays.shapes import reshape
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.state.placeholders import group
+from graphdiff.ops.state.variables import Variable, trainable_variables
 from graphdiff.session.feeds import as_feed, fed_tensor, flatten_feeds
 
 

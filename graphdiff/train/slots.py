@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from graphdiff.ops.state_scopes import variable_scope
-from graphdiff.ops.state_sharing import get_variable
-from graphdiff.ops.state_variables import Variable
+from graphdiff.ops.state.scopes import variable_scope
+from graphdiff.ops.state.sharing import get_variable
+from graphdiff.ops.state.variables import Variable
 
 
 def create_slot(primary: Any, name: str, initializer: Any, shape: Any = None, dtype: Any = None) -> Variable:

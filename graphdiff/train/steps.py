@@ -3,9 +3,9 @@
 from typing import Any
 
 from graphdiff.graph import Graph, GraphKeys, dtypes, get_default_graph
-from graphdiff.ops.initializers import Zeros
-from graphdiff.ops.state_sharing import get_variable
-from graphdiff.ops.state_variables import Variable
+from graphdiff.ops.state.initializers import Zeros
+from graphdiff.ops.state.sharing import get_variable
+from graphdiff.ops.state.variables import Variable
 
 
 def get_global_step(graph: Graph | None = None) -> Variable | None:

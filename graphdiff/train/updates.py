@@ -18,9 +18,9 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
-from graphdiff.ops.casts import cast
 from graphdiff.ops.lookups import checked_indices
-from graphdiff.ops.state_variables import Variable
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.state.variables import Variable
 
 Rule = Callable[..., Sequence[ir.Value]]
 """From an op's inputs to the new values of the variables among them."""

@@ -19,15 +19,15 @@ from graphdiff.graph import (
     name_scope,
     structures,
 )
-from graphdiff.ops.broadcasting import broadcast_dynamic_shape
+from graphdiff.ops.arrays.broadcasting import broadcast_dynamic_shape
+from graphdiff.ops.arrays.fills import arange, zeros
+from graphdiff.ops.arrays.gathering import gather
+from graphdiff.ops.arrays.identity import identity
+from graphdiff.ops.arrays.shapes import shape_of
 from graphdiff.ops.control.composites import require_callable
 from graphdiff.ops.control.lists import read
 from graphdiff.ops.control.owners import LoopBuilder, export
 from graphdiff.ops.demand import needs_gradient, wanting
-from graphdiff.ops.fills import arange, zeros
-from graphdiff.ops.gathering import gather
-from graphdiff.ops.identity import identity
-from graphdiff.ops.shapes import shape_of
 
 
 def vectorized_map(fn: Callable[[Any], Any], elems: Any, fallback_to_while_loop: bool = True, warn: bool = True) -> Any:

@@ -10,14 +10,14 @@ from graphdiff.autodiff.paths import has_users_gradient, read_places
 from graphdiff.autodiff.vectorizing.survey import Survey
 from graphdiff.graph import GRADIENTS, Operation, Tensor, convert_to_tensor, dtypes, is_known, merge_dims
 from graphdiff.graph.blocks import Block
+from graphdiff.ops.arrays.broadcasting import broadcast_to
+from graphdiff.ops.arrays.fills import zeros
+from graphdiff.ops.arrays.joining import concat
+from graphdiff.ops.arrays.shapes import shape_of
+from graphdiff.ops.arrays.transposing import swap_axes
 from graphdiff.ops.batched import batched_definition
-from graphdiff.ops.broadcasting import broadcast_to
 from graphdiff.ops.control.lists import read
 from graphdiff.ops.control.owners import LoopBuilder, export, make_if
-from graphdiff.ops.fills import zeros
-from graphdiff.ops.joining import concat
-from graphdiff.ops.shapes import shape_of
-from graphdiff.ops.transposing import swap_axes
 
 
 def repeated(x: Tensor, count: Any, first_kept_axis: int = 0) -> Tensor:

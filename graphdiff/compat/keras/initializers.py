@@ -5,7 +5,7 @@ from typing import Any
 from graphdiff import initializers as _core
 from graphdiff.compat.keras.lookup import look_up
 from graphdiff.initializers import glorot_normal, glorot_uniform, he_normal, he_uniform, lecun_normal, lecun_uniform
-from graphdiff.ops.initializers import Constant, Identity, Initializer, Ones, Orthogonal, VarianceScaling, Zeros
+from graphdiff.ops.state.initializers import Constant, Identity, Initializer, Ones, Orthogonal, VarianceScaling, Zeros
 
 __all__ = ["Constant", "Identity", "Initializer", "Ones", "Orthogonal", "RandomNormal", "RandomUniform"]
 __all__ += ["TruncatedNormal", "VarianceScaling", "Zeros", "constant", "get", "glorot_normal", "glorot_uniform"]

@@ -4,20 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from graphdiff.graph import Operation, Tensor, apply_op
-from graphdiff.ops import (
-    assertions,
-    callbacks,
-    casts,
-    clipping,
-    fills,
-    gathering,
-    joining,
-    rounding,
-    segments,
-    shapes,
-    softmax,
-    transposing,
-)
+from graphdiff.ops.arrays import fills, gathering, joining, shapes, transposing
+from graphdiff.ops.effects import assertions, callbacks
+from graphdiff.ops.math import casts, clipping, rounding, segments
+from graphdiff.ops.nn import softmax
 
 RENAMED = {
     "Add": "AddV2",

@@ -16,14 +16,14 @@ from graphdiff.graph import (
     structures,
 )
 from graphdiff.ops.arguments import renamed
-from graphdiff.ops.assertions import Assert
-from graphdiff.ops.casts import cast
+from graphdiff.ops.arrays.joining import stack
 from graphdiff.ops.control.composites import as_predicate, converted, kind_of, parts, rebuilt, require_callable
 from graphdiff.ops.control.owners import make_if
 from graphdiff.ops.control.tensor_array import TensorArray
-from graphdiff.ops.joining import stack
-from graphdiff.ops.logic import where_v2
-from graphdiff.ops.reductions import argmax, reduce_sum
+from graphdiff.ops.effects.assertions import Assert
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.math.logic import where_v2
+from graphdiff.ops.math.reductions import argmax, reduce_sum
 
 Branch = Callable[[], Any]
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from graphdiff.graph import IndexedSlices, Tensor, convert_to_tensor, dtypes
-from graphdiff.ops.casts import cast
+from graphdiff.ops.arrays.shapes import reshape
 from graphdiff.ops.control.tensor_array import TensorArray
-from graphdiff.ops.shapes import reshape
+from graphdiff.ops.math.casts import cast
 
 
 def converted(leaf: Any, preferred_dtype: Any = None) -> Any:

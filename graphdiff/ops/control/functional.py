@@ -15,17 +15,17 @@ from graphdiff.graph import (
 )
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.ops.arguments import renamed
-from graphdiff.ops.assertions import assert_equal
+from graphdiff.ops.arrays.fills import arange, zeros
+from graphdiff.ops.arrays.gathering import gather
+from graphdiff.ops.arrays.identity import identity, stop_gradient
+from graphdiff.ops.arrays.joining import concat
+from graphdiff.ops.arrays.reordering import reverse as reversed_along
+from graphdiff.ops.arrays.shapes import expand_dims, shape_of
 from graphdiff.ops.control.composites import require_callable
 from graphdiff.ops.control.lists import read
 from graphdiff.ops.control.loops import Loop
 from graphdiff.ops.control.owners import export
-from graphdiff.ops.fills import arange, zeros
-from graphdiff.ops.gathering import gather
-from graphdiff.ops.identity import identity, stop_gradient
-from graphdiff.ops.joining import concat
-from graphdiff.ops.reordering import reverse as reversed_along
-from graphdiff.ops.shapes import expand_dims, shape_of
+from graphdiff.ops.effects.assertions import assert_equal
 
 Step = Callable[[Any, Any], tuple[Any, Any]]
 """From a state and a row, the next state and what to stack."""

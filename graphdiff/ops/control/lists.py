@@ -27,11 +27,11 @@ from graphdiff.graph import (
     register_op,
 )
 from graphdiff.graph.definition import OUT_OF_ROOM, NeedsHost
-from graphdiff.ops.broadcasting import shape_model
+from graphdiff.ops.arrays.broadcasting import shape_model
+from graphdiff.ops.arrays.fills import zeros_like
 from graphdiff.ops.control import elements
 from graphdiff.ops.control.elements import Elements, common_shape, is_blank, widened
 from graphdiff.ops.demand import needs_gradient
-from graphdiff.ops.fills import zeros_like
 from graphdiff.ops.lookups import foreseen, put, take
 
 

@@ -17,11 +17,11 @@ from graphdiff.graph import (
     structures,
 )
 from graphdiff.graph.blocks import Block
-from graphdiff.ops.assertions import assert_equal
+from graphdiff.ops.arrays.identity import stop_gradient
 from graphdiff.ops.control.composites import as_predicate, converted, kind_of, parts, rebuilt, require_callable
 from graphdiff.ops.control.owners import LoopBuilder, results_of
 from graphdiff.ops.control.tensor_array import TensorArray
-from graphdiff.ops.identity import stop_gradient
+from graphdiff.ops.effects.assertions import assert_equal
 
 
 def while_loop(

@@ -19,7 +19,7 @@ from graphdiff.graph import (
 )
 from graphdiff.graph.blocks import Block
 from graphdiff.graph.shapes import common_dims
-from graphdiff.ops.identity import identity
+from graphdiff.ops.arrays.identity import identity
 
 
 @register_op("If")

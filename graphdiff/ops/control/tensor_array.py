@@ -29,14 +29,14 @@ from graphdiff.graph import (
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.graph.shapes import common_dims
 from graphdiff.ops.arguments import index_list
-from graphdiff.ops.arithmetic import maximum
-from graphdiff.ops.casts import cast
+from graphdiff.ops.arrays.fills import arange
+from graphdiff.ops.arrays.identity import identity
+from graphdiff.ops.arrays.shapes import shape
 from graphdiff.ops.control import lists
-from graphdiff.ops.fills import arange
-from graphdiff.ops.identity import identity
-from graphdiff.ops.reductions import reduce_max
-from graphdiff.ops.shapes import shape
-from graphdiff.ops.state import no_op
+from graphdiff.ops.math.arithmetic import maximum
+from graphdiff.ops.math.casts import cast
+from graphdiff.ops.math.reductions import reduce_max
+from graphdiff.ops.state.placeholders import no_op
 
 
 @register_op("TensorArrayIndex")

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from graphdiff.graph import control_dependencies, errors, format_dims, name_scope
-from graphdiff.ops.state import group, placeholder
-from graphdiff.ops.state_updates import assign
-from graphdiff.ops.state_variables import Variable, global_variables
+from graphdiff.ops.state.placeholders import group, placeholder
+from graphdiff.ops.state.updates import assign
+from graphdiff.ops.state.variables import Variable, global_variables
 from graphdiff.session import Session
 from graphdiff.train.checkpoints import files
 from graphdiff.train.checkpoints.latest import checkpoint_exists, state_path, update_checkpoint_state

@@ -1,0 +1,1 @@
+"""Arithmetic, elementary and special functions, logic, reductions and Fourier transforms."""

@@ -1,0 +1,1 @@
+"""What networks are made of: activations, convolutions, pools, normalisation and losses."""

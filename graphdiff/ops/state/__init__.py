@@ -1,0 +1,1 @@
+"""Placeholders and variables: the values that come from outside a run."""
