@@ -47,6 +47,10 @@ class Executable(Protocol):
         """
 
 
+Binder = Callable[[Sequence[Storage]], Executable]
+"""Links a prepared program to one storage for each of its `state`. It can be called again, with other storages."""
+
+
 @dataclass(frozen=True)
 class Listing:
     """What a program becomes, as text."""
@@ -69,8 +73,11 @@ class Piece(NamedTuple):
 class Backend(Protocol):
     def allocate(self, dtype: np.dtype, shape: Shape) -> Storage: ...
 
+    def prepare(self, program: Program) -> Binder:
+        """Optimise and emit a freshly lowered program."""
+
     def compile(self, program: Program, state: Sequence[Storage]) -> Executable:
-        """Optimise and compile a freshly lowered program, bound to one storage for each of `program.state`."""
+        return self.prepare(program)(state)
 
     def explain(self, program: Program) -> Listing: ...
 

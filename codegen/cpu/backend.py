@@ -1,11 +1,13 @@
 """Compiles programs for this machine's processor."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
 
-from codegen.backend import Executable, Listing, Piece, Storage
+from codegen.backend import Backend, Binder, Executable, Listing, Piece, Storage
 from codegen.cpu.bands import Chain, Nest, chain_kernels, emit_chain
 from codegen.cpu.batches import together
 from codegen.cpu.control import emit_control
@@ -39,7 +41,7 @@ from codegen.passes.pipeline import schedule
 _MOST_THREADS = 1024
 
 
-class CpuBackend:
+class CpuBackend(Backend):
     """`threads` counts the calling thread.
 
     The executables of one back end share their temporaries' memory, so they must take turns.
@@ -55,11 +57,13 @@ class CpuBackend:
     def allocate(self, dtype: np.dtype, shape: Shape) -> Storage:
         return HostStorage(dtype, shape)
 
-    def compile(self, program: Program, state: Sequence[Storage]) -> Executable:
+    def prepare(self, program: Program) -> Binder:
         scheduled = schedule(program, tuning(self.host))
-        work = emit_schedule(scheduled, self.host)
+        return partial(self._link, scheduled, emit_schedule(scheduled, self.host))
+
+    def _link(self, scheduled: Schedule, work: Work, state: Sequence[Storage]) -> Executable:
         arrays = (cast(HostStorage, storage).array for storage in state)
-        work.bound = dict(zip(scheduled.state, arrays, strict=True))
+        work = replace(work, bound=dict(zip(scheduled.state, arrays, strict=True)))
         with naming_largest(scheduled):
             return CpuExecutable(scheduled.program, LinkedPlan(work, self.host, self.threads, self._arena))
 

@@ -10,7 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from codegen.backend import Listing, Piece, Storage
+from codegen.backend import Backend, Binder, Listing, Piece, Storage
 from codegen.ir import Program, Shape
 from codegen.ir.printer import format_program
 from codegen.kernels import Schedule
@@ -19,10 +19,11 @@ from codegen.ptx.assembly import to_ptx
 from codegen.ptx.control import Course
 from codegen.ptx.device import Device, Kernel, Memory
 from codegen.ptx.executable import GpuExecutable
-from codegen.ptx.kernels.job import Card, ceil_div
+from codegen.ptx.kernels.job import Card
 from codegen.ptx.launches import Entry, module_text
 from codegen.ptx.pieces import plan_apart
 from codegen.ptx.plan import Plan, make_plan
+from codegen.sizes import round_up
 
 _MOST_KERNELS = 4096
 _TYPICAL_CARDS = {
@@ -73,7 +74,7 @@ class _Kernels:
 _kernels_of = cache(_Kernels)
 
 
-class GpuBackend:
+class GpuBackend(Backend):
     def __init__(self, device: Device) -> None:
         self.device = device
         self.card = Card(device.architecture, device.multiprocessors, device.shared_bytes_per_block)
@@ -82,10 +83,8 @@ class GpuBackend:
     def allocate(self, dtype: np.dtype, shape: Shape) -> DeviceStorage:
         return DeviceStorage(self.device, dtype, shape)
 
-    def compile(self, program: Program, state: Sequence[Storage]) -> GpuExecutable:
-        plan = make_plan(program, self.card)
-        with naming_largest(plan.schedule):
-            return self._load(plan, state)
+    def prepare(self, program: Program) -> Binder:
+        return partial(self._load, make_plan(program, self.card))
 
     def dissect(
         self, program: Program, state: Sequence[Storage], feeds: Sequence[np.ndarray]
@@ -100,16 +99,17 @@ class GpuBackend:
         return plan.schedule, [Piece((kernel,), piece(course)) for kernel, course in courses.items()]
 
     def _load(self, plan: Plan, state: Sequence[Storage]) -> GpuExecutable:
-        kernels = _kernels_of(self.device).load(bundle.entry() for bundle in plan.bundles)
         memory = [storage.memory for storage in state if isinstance(storage, DeviceStorage)]
-        return GpuExecutable(self.device, plan, kernels, memory, self._arena(plan.sizes["arena"]))
+        with naming_largest(plan.schedule):
+            kernels = _kernels_of(self.device).load(bundle.entry() for bundle in plan.bundles)
+            return GpuExecutable(self.device, plan, kernels, memory, self._arena(plan.sizes["arena"]))
 
     def _arena(self, nbytes: int) -> Memory:
         """Plans run one at a time, so they share. Sizes are rounded up, or a growing shape would need one each time."""
         arena = max(self._arenas, key=lambda arena: arena.nbytes, default=None)
         if arena is None or arena.nbytes < nbytes:
             grain = 1 << max(nbytes.bit_length() - 3, 0)
-            self._arenas.add(arena := self.device.allocate(ceil_div(nbytes, grain) * grain))
+            self._arenas.add(arena := self.device.allocate(round_up(nbytes, grain)))
         return arena
 
     def explain(self, program: Program) -> Listing:

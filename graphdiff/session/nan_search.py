@@ -87,7 +87,7 @@ class _WatchedRoute(Route):
         hosted, rehearsal = [node for node in nodes if node.bodies or uses_lists(node)], search.rehearsal
         super().__init__(graph, list(map(tensor_of, feeds)), rehearsal.plan.place, rehearsal.store, hosted)
         self._search = search
-        self._route_of = cache(lambda node, which: _WatchedRoute(search, *node.bodies[which][1:]))
+        self._route_of = cache(lambda node, which, _: _WatchedRoute(search, *node.bodies[which][1:]))
 
     def walk(self, values: Values, *_: Any) -> Values:
         for step in self.steps:

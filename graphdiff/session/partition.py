@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 from graphdiff.graph import HostOp, Operation, Tensor
 from graphdiff.graph.definition import static_positions
+from graphdiff.session.layers import cut_into_layers
 from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of, with_inner_nodes
 from graphdiff.session.pruning import PrunedGraph
 
@@ -70,35 +71,36 @@ def _keeps_order(node: Node) -> bool:
     return node.op.definition.keeps_order
 
 
-def partition(graph: PrunedGraph, feeds: Iterable[Tensor], hosted: Collection[Node] = ()) -> list[Stage | Node]:
+def partition(
+    graph: PrunedGraph, feeds: Iterable[Tensor], hosted: Collection[Node] = (), in_layers: bool = False
+) -> list[Stage | Node]:
     """The steps in order. All writes are in the last, so that a failure before it changes nothing."""
     analysis = _Levels(graph.nodes, hosted)
-    levels = analysis.levels
     members: dict[int, list[Node]] = defaultdict(list)
     for node in graph.nodes:
         if node.op.type not in LEAVES:
-            members[levels[node.op]].append(node)
-    stages = {level: Stage(members[level]) for level in sorted(members) if level % 2 == 0}
-    if graph.writes:
-        last = max(members, default=0)
-        stages.setdefault(last + last % 2, Stage()).writes = graph.writes
+            members[analysis.levels[node.op]].append(node)
+    steps: list[Stage | Node] = []
+    for level, nodes in sorted(members.items()):
+        steps += nodes if level % 2 else map(Stage, cut_into_layers(nodes) if in_layers else [nodes])
+    if graph.writes and not (steps and isinstance(steps[-1], Stage)):
+        steps.append(Stage())
 
+    stages = [step for step in steps if isinstance(step, Stage)]
+    if graph.writes:
+        stages[-1].writes = graph.writes
     feed_order: dict[Source, int] = {Fed(tensor): position for position, tensor in enumerate(feeds)}
-    wanted = [*graph.fetches, *(x for level in members if level % 2 for node in members[level] for x in node.inputs)]
-    for stage in stages.values():
+    wanted = [*graph.fetches, *(x for step in steps if isinstance(step, Node) for x in step.inputs)]
+    for stage in stages:
         _find_inputs(stage, analysis.deciding(stage.nodes), feed_order)
         wanted += stage.inputs + stage.specialised
+    makers = {node.op: stage for stage in reversed(stages) for node in stage.nodes}
     for source in dict.fromkeys(wanted):
-        if isinstance(source, Tensor) and not is_leaf(source) and levels.get(source.op) in stages:
-            stages[levels[source.op]].outputs.append(source)
+        if isinstance(source, Tensor) and source.op in makers:
+            makers[source.op].outputs.append(source)
     if stages:
-        first = stages[min(stages)]
         # Read before the last stage overwrites them.
-        first.outputs += [x for x in dict.fromkeys(graph.fetches) if is_variable(x)]
-
-    steps: list[Stage | Node] = []
-    for level in sorted({*members, *stages}):
-        steps += [stages[level]] if level in stages else members[level]
+        stages[0].outputs += [x for x in dict.fromkeys(graph.fetches) if is_variable(x)]
     return steps
 
 

@@ -1,6 +1,7 @@
 """Going through native stages and host steps, among which are the conditionals and loops that the host drives."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -9,11 +10,12 @@ import numpy as np
 from graphdiff.graph import Tensor
 from graphdiff.graph.errors import InvalidArgumentError
 from graphdiff.ops.control.elements import Elements, dense
+from graphdiff.session.layers import likeness
 from graphdiff.session.nodes import Fed, Node, Source, absent_shape, is_variable, tensor_of
 from graphdiff.session.partition import Stage, partition, uses_lists
 from graphdiff.session.placement import Place
 from graphdiff.session.pruning import PrunedGraph
-from graphdiff.session.steps import NativeStep, run_on_host
+from graphdiff.session.steps import NativeStep, SharedPlans, run_on_host
 from graphdiff.session.store import Store
 
 StageRunner = Callable[[NativeStep, list[np.ndarray], list[np.ndarray]], list[np.ndarray]]
@@ -42,16 +44,25 @@ class Route:
     """The steps of a plan, of a body, or of a stage that turned out not to be native. `hosted` nodes are host steps."""
 
     def __init__(
-        self, graph: PrunedGraph, feeds: Sequence[Tensor], place: Place, store: Store, hosted: Iterable[Node] = ()
+        self,
+        graph: PrunedGraph,
+        feeds: Sequence[Tensor],
+        place: Place,
+        store: Store,
+        hosted: Iterable[Node] = (),
+        in_layers: bool = False,
     ) -> None:
         self._store = store
         self._route_of = cache(partial(_inner_route, place, store))
-        self.steps = [
-            NativeStep(step, place, store, cache(partial(_detour, step, place, store)))
-            if isinstance(step, Stage)
-            else step
-            for step in partition(graph, feeds, frozenset(hosted))
-        ]
+        shared: dict[Hashable, SharedPlans] = defaultdict(dict)
+
+        def native(stage: Stage) -> NativeStep:
+            kind = likeness(stage.nodes, stage.inputs + stage.specialised, stage.outputs) if in_layers else None
+            detour = cache(partial(_detour, stage, place, store))
+            return NativeStep(stage, place, store, detour, None if kind is None else shared[kind])
+
+        steps = partition(graph, feeds, frozenset(hosted), in_layers)
+        self.steps = [native(step) if isinstance(step, Stage) else step for step in steps]
 
     def walk(
         self, values: Values, run_stage: StageRunner = NativeStep.run, steps: Iterable[NativeStep | Node] | None = None
@@ -75,10 +86,12 @@ class Route:
             return [np.array(not is_variable(source) or self._store.is_initialized(tensor_of(source).op))]
         return run_on_host(node.op, [values[source] for source in node.inputs])
 
-    def _call(self, node: Node, which: int, arguments: Sequence[Any], outer: Values) -> list[Any]:
+    def _call(
+        self, node: Node, which: int, arguments: Sequence[Any], outer: Values, in_layers: bool = False
+    ) -> list[Any]:
         body = node.bodies[which]
         values = Values(self._store, zip(body.parameters, arguments, strict=True), outer)
-        self._route_of(node, which).walk(values)
+        self._route_of(node, which, in_layers).walk(values)
         return [None if source is None else values[source] for source in body.results]
 
     def _branch(self, node: Node, values: Values) -> list[Any]:
@@ -90,16 +103,28 @@ class Route:
         count = len(node.bodies[0].parameters)
         limit, *carried = (values[source] for source in node.inputs[: 1 + count])
         tapes: list[dict[int, Any]] = [{} for _ in node.outputs[1 + count :]]
-        trips, most = 0, int(limit)
+        trips, most, shapes_vary = 0, int(limit), _declares_varying_shapes(node)
         while True:
             go, *carried = self._call(node, 0, carried, values)
             if not _truth(node, go) or trips >= most:
                 return [np.array(trips, np.int64), *carried, *map(Elements, tapes)]
-            results = self._call(node, 1, [np.array(trips, np.int64), *carried], values)
+            results = self._call(node, 1, [np.array(trips, np.int64), *carried], values, shapes_vary)
+            shapes_vary = shapes_vary or _shapes_of(results[:count]) != _shapes_of(carried)
             carried = results[:count]
             for tape, row in zip(tapes, results[count:], strict=True):
                 tape[trips] = row
             trips += 1
+
+
+def _declares_varying_shapes(loop: Node) -> bool:
+    """Whether an invariant is wider than the shape that enters the loop."""
+    pairs = zip(loop.bodies[0].parameters, map(tensor_of, loop.inputs[1:]), strict=False)
+    return any(inside.spec.shape != outside.spec.shape for inside, outside in pairs if not inside.dtype.depth)
+
+
+def _shapes_of(values: Iterable[Any]) -> list[tuple[int, ...]]:
+    """Lists are left out: a stage meets only their elements."""
+    return [value.shape for value in values if isinstance(value, np.ndarray)]
 
 
 def _truth(node: Node, predicate: np.ndarray) -> bool:
@@ -108,12 +133,12 @@ def _truth(node: Node, predicate: np.ndarray) -> bool:
     return bool(predicate)
 
 
-def _inner_route(place: Place, store: Store, node: Node, which: int) -> Route:
+def _inner_route(place: Place, store: Store, node: Node, which: int, in_layers: bool) -> Route:
     """Lists stay on the host, where to change one element is not to copy the rest."""
     body = node.bodies[which]
     graph = PrunedGraph(body.nodes, [source for source in body.results if source is not None], {})
     hosted = [inner for inner in body.nodes if inner.op.type != "While" and uses_lists(inner)]
-    return Route(graph, (), place, store, hosted)
+    return Route(graph, (), place, store, hosted, in_layers)
 
 
 def _detour(stage: Stage, place: Place, store: Store, hosted: frozenset[Node]) -> Callable[..., list[Any]]:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from codegen import ir
-from codegen.backend import Executable, OutOfMemory
+from codegen.backend import Binder, Executable, OutOfMemory
 from graphdiff.graph import Operation
 from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.definition import OUT_OF_ROOM, static_positions
 from graphdiff.graph.errors import ResourceExhaustedError
 from graphdiff.graph.lowering import compute_op, lower_op
+from graphdiff.session.layers import variables_of
 from graphdiff.session.lowering import NotNative, lower_stage
 from graphdiff.session.nodes import Node, random_ops, tensor_of
 from graphdiff.session.partition import Stage
@@ -23,11 +24,17 @@ KEPT_SPECIALISATIONS = {"CPU": 256, "GPU": 32}
 """How many sets of shapes a stage stays compiled for. On a GPU, each has its own constants and pinned memory."""
 Detour = Callable[[frozenset[Node]], Executable]
 """Gives a stage with some of its nodes on the host, as a function of its specialised values and its inputs."""
+SharedPlans = dict[Any, tuple[Binder, list[int]]]
+"""What like layers have lately prepared: for a set of shapes, a program and which of a layer's variables it takes."""
+_KEPT_SHARED = 4
 
 
 class NativeStep:
-    def __init__(self, stage: Stage, place: Place, store: Store, detour: Detour) -> None:
-        self.stage, self._place, self._store, self._detour = stage, place, store, detour
+    def __init__(
+        self, stage: Stage, place: Place, store: Store, detour: Detour, shared: SharedPlans | None = None
+    ) -> None:
+        self.stage, self._place, self._store, self._detour, self._shared = stage, place, store, detour, shared
+        self._variables = [] if shared is None else [variable.op for variable in variables_of(stage.nodes)]
         self._reads = [variable.op for variable in stage.reads]
         self._writes = [variable.op for variable in stage.writes] + random_ops(stage.nodes)
         self.settled_epoch = -1
@@ -45,6 +52,10 @@ class NativeStep:
 
     @collector_paused()
     def _compile(self, shapes: tuple[ir.Shape, ...], *specialised: tuple[ir.Shape, bytes]) -> Executable:
+        key = (shapes, *specialised)
+        if self._shared and key in self._shared:
+            binder, positions = self._shared[key]
+            return self._bind_making_room(binder, [self._variables[position] for position in positions])
         arrays = [
             np.frombuffer(contents, tensor_of(source).dtype.numpy).reshape(shape)
             for source, (shape, contents) in zip(self.stage.specialised, specialised, strict=True)
@@ -53,22 +64,28 @@ class NativeStep:
             program, owners = lower_stage(self.stage, shapes, arrays)
         except NotNative as obstacle:
             return partial(self._detour(obstacle.nodes), *arrays)
-        executable = self._bind_making_room(program, owners)
+        binder = self._place.backend.prepare(program)
+        executable = self._bind_making_room(binder, owners)
+        # A check names the op of this layer.
+        if self._shared is not None and not program.checks:
+            self._shared[key] = binder, [*map(self._variables.index, owners)]
+            if len(self._shared) > _KEPT_SHARED:
+                del self._shared[next(iter(self._shared))]
         if any(check.describe or check.message == OUT_OF_ROOM for check in program.checks):
-            return partial(self._run_watched, executable, program, owners, (shapes, *specialised))
+            return partial(self._run_watched, executable, program, owners, key)
         return executable
 
-    def _bind_making_room(self, program: ir.Program, owners: list[Operation]) -> Executable:
+    def _bind_making_room(self, binder: Binder, owners: list[Operation]) -> Executable:
         try:
-            return self._bind(program, owners)
+            return self._bind(binder, owners)
         except OutOfMemory:
             pass  # Leaving the handler frees what the attempt took.
         # What is kept for other shapes and other plans can be compiled again.
         self._place.release()
-        return self._bind(program, owners)
+        return self._bind(binder, owners)
 
-    def _bind(self, program: ir.Program, owners: list[Operation]) -> Executable:
-        return self._place.backend.compile(program, [self._store.storage(owner, self._place) for owner in owners])
+    def _bind(self, binder: Binder, owners: list[Operation]) -> Executable:
+        return binder([self._store.storage(owner, self._place) for owner in owners])
 
     def _run_watched(
         self, executable: Executable, program: ir.Program, owners: list[Operation], key: Any, *inputs: np.ndarray
@@ -83,7 +100,8 @@ class NativeStep:
         suspects = [x for x in program.checks if (x.message, x.origin) == (failure.message, failure.origin)]
         if suspects[0].describe is not None:
             wanted = tuple(value for check in suspects for value in (check.holds, *check.details))
-            arrays = iter(self._bind(ir.Program(program.feeds, wanted, program.state), owners)(*inputs))
+            binder = self._place.backend.prepare(ir.Program(program.feeds, wanted, program.state))
+            arrays = iter(self._bind(binder, owners)(*inputs))
             found = [(next(arrays), [next(arrays) for _ in check.details], check) for check in suspects]
             failure.message = next(check.describe(*values) for holds, values, check in found if not holds)  # type: ignore[misc]
         raise failure

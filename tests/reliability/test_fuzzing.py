@@ -82,9 +82,9 @@ def test_random_programs_compile_for_aarch64(monkeypatch):
     listings = []
 
     class AlsoForArm(CpuBackend):
-        def compile(self, program, state):
+        def prepare(self, program):
             listings.append(CpuBackend(2, named_host("neon")).explain(program).asm)
-            return super().compile(program, state)
+            return super().prepare(program)
 
     monkeypatch.setattr(placement, "open_cpu", lambda config: AlsoForArm())
     for seed in range(20):

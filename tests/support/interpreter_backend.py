@@ -1,5 +1,7 @@
 """A back end on the NumPy interpreter, as a reference for tests."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -16,9 +18,11 @@ class InterpreterBackend:
     def allocate(self, dtype, shape):
         return ArrayStorage(dtype, shape)
 
-    def compile(self, program, state):
+    def prepare(self, program):
         self.programs.append(program)
+        return partial(self.compile, program)
 
+    def compile(self, program, state):
         def run(*feeds):
             assert [(x.dtype, x.shape) for x in feeds] == [(x.dtype, x.shape) for x in program.feeds]
             assert all(x.flags.c_contiguous and x.flags.aligned for x in feeds)

@@ -27,7 +27,7 @@ class ScheduleBackend:
         self.transform = transform
 
     def compile(self, program, state):
-        run = self.prepare(program)
+        run = self.runner(program)
 
         def executable(*feeds):
             results, new_state = run(feeds, [storage.read() for storage in state])
@@ -37,7 +37,7 @@ class ScheduleBackend:
 
         return executable
 
-    def prepare(self, program):
+    def runner(self, program):
         schedule = self.transform(program)
         return lambda feeds, state: run_schedule(schedule, feeds, state)
 
@@ -45,7 +45,7 @@ class ScheduleBackend:
 class PassBackend(ScheduleBackend):
     """Verifies and interprets the program that `transform` makes of a program, on the same bytes."""
 
-    def prepare(self, program):
+    def runner(self, program):
         transformed = self.transform(program)
         verify(transformed)
 
