@@ -15,7 +15,7 @@ from codegen.cpu.host import Host
 from codegen.cpu.nests import emit_map, emit_reduction
 from codegen.cpu.products import emit_contraction
 from codegen.cpu.products.ahead import PackedContraction
-from codegen.cpu.routines import Arguments, ceil_div, end, new_entry, round_up
+from codegen.cpu.routines import Arguments, end, new_entry
 from codegen.cpu.task import ALIGNMENT, Address, Argument, Routine, Task
 from codegen.ir import Shape
 from codegen.kernels import (
@@ -34,6 +34,7 @@ from codegen.kernels import (
 )
 from codegen.llvm.builder import I64
 from codegen.passes.memory import first_and_last_uses, plan_arena
+from codegen.sizes import ceil_div, round_up
 
 Nest = Map | Reduction | Contraction
 

@@ -14,8 +14,8 @@ import llvmlite.binding as llvm
 from codegen.cache import recall, remember
 from codegen.cpu.host import Host
 from codegen.cpu.objects import cache_key, joint_object_code
-from codegen.cpu.routines import ceil_div
 from codegen.llvm.binding import lock
+from codegen.sizes import ceil_div
 
 MOST_UNUSED_ROUTINES = 2048
 ROUTINES_IN_A_BUNDLE = 8

@@ -1,6 +1,5 @@
-"""What all routines share: how one begins and ends, its table of arguments, and arithmetic on sizes."""
+"""What all routines share: how one begins and ends, its table of arguments, and arithmetic on positions."""
 
-import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -8,7 +7,8 @@ from numpy.typing import DTypeLike
 
 from codegen.cpu.host import Host
 from codegen.cpu.task import ENTRY, Routine
-from codegen.llvm.builder import I32, I64, U8, Function, Module, Pointer, PointerTo, Register, Target
+from codegen.llvm.builder import I32, I64, U8, U64, Function, Index, Module, Pointer, PointerTo, Register, Target
+from codegen.sizes import ceil_div
 
 MOST_REMEMBERED_TEXTS = 2048
 CACHE_LINE = 64
@@ -63,22 +63,10 @@ class Arguments:
         return self.skip(1).load_pointer(0, dtype)
 
 
-def ceil_div(count: int, divisor: int) -> int:
-    return -(-count // divisor)
-
-
-def round_up(count: int, multiple: int) -> int:
-    return ceil_div(count, multiple) * multiple
-
-
 def odd_lines(count: int, dtype: np.dtype) -> int:
     """A stride for `count` elements. An odd number of cache lines spreads a block over all the cache's sets."""
     line = CACHE_LINE // dtype.itemsize
     return (ceil_div(count, line) | 1) * line
-
-
-def row_major_strides(extents: Sequence[int], last: int) -> tuple[int, ...]:
-    return tuple(last * math.prod(extents[axis + 1 :]) for axis in range(len(extents)))
 
 
 def unravel(index: Register, later_extents: Sequence[Register]) -> list[Register]:
@@ -93,3 +81,13 @@ def unravel(index: Register, later_extents: Sequence[Register]) -> list[Register
 
 def dot(left: Iterable[Register], right: Iterable[Register], start: Register) -> Register:
     return sum((x * y for x, y in zip(left, right, strict=True)), start)
+
+
+def within(position: Register, limit: Register) -> Register:
+    """Whether `0 <= position < limit`."""
+    return position.bitcast(U64) < limit.bitcast(U64)
+
+
+def first_lanes(function: Function, count: Index, lanes: int) -> Register:
+    """A mask of the lanes below `count`, which fits an int32 and may be negative."""
+    return function.vector(range(lanes), I32) < function.index(count).cast(I32)

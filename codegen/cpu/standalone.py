@@ -14,7 +14,7 @@ from codegen.cpu import objects
 from codegen.cpu.backend import emit_schedule
 from codegen.cpu.host import Host
 from codegen.cpu.plan import Work
-from codegen.cpu.routines import ceil_div, new_module
+from codegen.cpu.routines import new_module
 from codegen.cpu.rows import tuning
 from codegen.cpu.runtime.runner import jump_distance
 from codegen.cpu.runtime.system import flush_denormals, read_field, set_float_mode, stack_slots
@@ -24,6 +24,7 @@ from codegen.kernels import Buffer, Window
 from codegen.llvm.binding import lock
 from codegen.llvm.builder import BOOL, I32, I64, U8, Function, Pointer, PointerTo
 from codegen.passes.pipeline import schedule
+from codegen.sizes import round_up
 
 MOST_STACK_BYTES = 32 << 10
 """A call that needs more working memory takes it from the heap."""
@@ -46,10 +47,6 @@ def compile_object(program: Program, name: str, host: Host) -> ObjectFile:
     return ObjectFile(objects.object_code(text, host), scheduled.program.checks, tables.working_bytes)
 
 
-def _aligned(count: int) -> int:
-    return ceil_div(count, ALIGNMENT) * ALIGNMENT
-
-
 class _Tables:
     """Working memory holds the arena, then the scratch, then the arguments."""
 
@@ -59,14 +56,14 @@ class _Tables:
         self.bases = {base: number for number, base in enumerate(named)}
         self.constants = bytearray()
         self.arguments: list[tuple[int, int]] = []
-        self.scratch_at = _aligned(arena_bytes)
-        self.arguments_at = self.scratch_at + _aligned(work.scratch_bytes)
+        self.scratch_at = round_up(arena_bytes, ALIGNMENT)
+        self.arguments_at = self.scratch_at + round_up(work.scratch_bytes, ALIGNMENT)
         self._starts = work.first_arguments()
         self.steps: list[tuple[int, ...]] = []
         for task in work.steps:
             self.steps.append((self.bases[task.routine], len(self.arguments), task.chunks, *(task.jump or (0, 0))))
             self.arguments += map(self._locate, task.arguments)
-        self.working_bytes = self.arguments_at + _aligned(8 * len(self.arguments))
+        self.working_bytes = self.arguments_at + round_up(8 * len(self.arguments), ALIGNMENT)
 
     def _locate(self, argument: Argument) -> tuple[int, int]:
         if isinstance(argument, Routine):
@@ -86,7 +83,7 @@ class _Tables:
     def _offset_of(self, buffer: Buffer) -> int:
         if buffer not in self.offsets and buffer.data is not None:
             self.offsets[buffer] = len(self.constants)
-            self.constants += buffer.data.tobytes().ljust(_aligned(buffer.nbytes), b"\0")
+            self.constants += buffer.data.tobytes().ljust(round_up(buffer.nbytes, ALIGNMENT), b"\0")
         return self.offsets[buffer]
 
 

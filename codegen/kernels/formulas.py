@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from codegen.sizes import row_major_strides
+
 
 @dataclass(eq=False)
 class Buffer:
@@ -92,3 +94,12 @@ def passing(source: str, dtypes: Sequence[np.dtype]) -> Body:
     """The body whose results are its loads or its totals, unchanged."""
     instructions = tuple(Instruction(source, dtype, (), number) for number, dtype in enumerate(dtypes))
     return Body(instructions, tuple(range(len(dtypes))))
+
+
+def dense(buffer: Buffer, extents: Sequence[int]) -> Access:
+    """The buffer as a C-ordered array."""
+    return Access(buffer, Affine(0, row_major_strides(extents)))
+
+
+def copying(source: Access, target: Access) -> Formula:
+    return Formula(passing("load", [source.buffer.dtype]), (source,), (target,))

@@ -6,6 +6,8 @@ from collections.abc import Hashable, Iterable, Mapping
 from heapq import heappop, heappush
 from typing import TypeVar
 
+from codegen.sizes import round_up
+
 Key = TypeVar("Key", bound=Hashable)
 Lifetime = tuple[int, int, int]
 
@@ -15,7 +17,7 @@ MOST_BLOCKS_BY_SIZE = 400
 
 def plan_arena(lifetimes: Mapping[Key, Lifetime], alignment: int) -> tuple[dict[Key, int], int]:
     """Each block's offset, and the arena's size. A lifetime is `(first, last, nbytes)`, and includes both times."""
-    blocks = [(first, last, -(-nbytes // alignment) * alignment) for first, last, nbytes in lifetimes.values()]
+    blocks = [(first, last, round_up(nbytes, alignment)) for first, last, nbytes in lifetimes.values()]
     layouts = [_in_time_order(blocks)]
     if len(blocks) <= MOST_BLOCKS_BY_SIZE:
         layouts.append(_largest_first(blocks))

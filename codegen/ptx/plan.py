@@ -16,17 +16,19 @@ from codegen.kernels import (
     Scatter,
     Schedule,
     Tuning,
+    copying,
+    dense,
     passing,
 )
 from codegen.passes.memory import across_loops, plan_arena
 from codegen.passes.pipeline import schedule
 from codegen.ptx.control import Course, Router
 from codegen.ptx.kernels import jobs_for
-from codegen.ptx.kernels.formulas import copying, dense
-from codegen.ptx.kernels.job import Card, Job, ceil_div
+from codegen.ptx.kernels.job import Card, Job
 from codegen.ptx.kernels.maps import map_jobs
 from codegen.ptx.kernels.scatters import scatter_jobs
 from codegen.ptx.launches import Bundle, arrange, bundle
+from codegen.sizes import round_up
 
 TUNING = Tuning(
     widest_row_product=96,
@@ -112,7 +114,7 @@ def locate(
 
     def append(buffer: Buffer, area: Literal["constants", "staging"]) -> None:
         locations[buffer] = Location(area, sizes[area])
-        sizes[area] += ceil_div(buffer.nbytes, ALIGNMENT) * ALIGNMENT
+        sizes[area] += round_up(buffer.nbytes, ALIGNMENT)
 
     for twin in staged.values():
         append(twin, "staging")

@@ -18,10 +18,21 @@ from codegen.cpu.control.scalars import is_scalar, scalar_task
 from codegen.cpu.control.windows import WORDS_PER_MOVE, motion, moved
 from codegen.cpu.host import Host
 from codegen.cpu.nests import costs, emit_map
-from codegen.cpu.routines import Arguments, ceil_div, end, new_entry
+from codegen.cpu.routines import Arguments, end, new_entry
 from codegen.cpu.task import Address, Argument, Jump, Routine, Task
-from codegen.kernels import Access, Affine, Body, Buffer, Contraction, Formula, Loop, Map, Window, passing
+from codegen.kernels import (
+    Body,
+    Buffer,
+    Contraction,
+    Formula,
+    Loop,
+    Map,
+    Window,
+    copying,
+    dense,
+)
 from codegen.llvm.builder import I64
+from codegen.sizes import ceil_div
 
 MOST_STRANDS = 64
 FEWEST_ROWS_OF_A_PRODUCT = 4
@@ -119,8 +130,7 @@ def _band_bounds(chain: Chain, loop: Loop, cycles: float, host: Host) -> list[in
 
 def _copy(source: Buffer, target: Buffer) -> Map:
     extents = (source.size,) if source.size > 1 else ()
-    load, store = (Access(buffer, Affine(0, (1,) * len(extents))) for buffer in (source, target))
-    return Map(extents, Formula(passing("load", [source.dtype]), (load,), (store,)))
+    return Map(extents, copying(dense(source, extents), dense(target, extents)))
 
 
 def _tasks(loop: Loop, chain: Chain, first: int, height: int, host: Host) -> list[Task]:

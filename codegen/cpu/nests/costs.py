@@ -5,9 +5,10 @@ from functools import lru_cache
 
 from codegen.cpu.host import Host
 from codegen.cpu.nests.patterns import access_pattern
-from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, ceil_div
+from codegen.cpu.routines import MOST_REMEMBERED_TEXTS
 from codegen.cpu.task import MOST_CHUNK_CYCLES
 from codegen.kernels import Body, Formula
+from codegen.sizes import ceil_div
 
 _CYCLES = {"div": 5, "sqrt": 5, "exp": 8, "gather": 16, "rem": 40, "pow": 60, "random_bits": 100, "literal": 0}
 _CYCLES |= dict.fromkeys(["expm1", "log", "log1p", "sin", "cos", "atan2", "tanh", "sigmoid", "erf", "erfc"], 15)

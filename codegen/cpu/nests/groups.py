@@ -10,10 +10,11 @@ from typing import Any
 
 from codegen.cpu.nests.patterns import GroupPattern, stride
 from codegen.cpu.nests.vectors import Cursor, Lanes
-from codegen.cpu.routines import Arguments, ceil_div, dot, unravel
+from codegen.cpu.routines import Arguments, dot, unravel
 from codegen.ir import Shape
 from codegen.kernels import Affine
 from codegen.llvm.builder import I64, Function, Register
+from codegen.sizes import ceil_div, round_up
 
 # So that threads do not write to the same cache line.
 _COLUMN_MULTIPLE = 16
@@ -42,7 +43,7 @@ class Group:
         elements = ceil_div(rows * columns, tiles)
         widest = max(_STRIDED_COLUMNS, elements // rows) if strided else elements
         multiple = max(lanes, _COLUMN_MULTIPLE)
-        tile_columns = min(columns, ceil_div(columns, ceil_div(columns, widest) * multiple) * multiple)
+        tile_columns = min(columns, round_up(ceil_div(columns, ceil_div(columns, widest)), multiple))
         tile_rows = ceil_div(elements, tile_columns) if tile_columns == columns or strided else 1
         return Group(axes, extents, lanes, columns, tile_rows, tile_columns)
 

@@ -11,11 +11,12 @@ from codegen.cpu.nests.groups import Group, TileLoops
 from codegen.cpu.nests.patterns import AccessPattern, GroupPattern
 from codegen.cpu.nests.text import combine
 from codegen.cpu.nests.vectors import Cursor, Lanes
-from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, ceil_div, end, new_entry
+from codegen.cpu.routines import MOST_REMEMBERED_TEXTS, Arguments, end, new_entry
 from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.ir import Combiner
 from codegen.kernels import Scatter
 from codegen.llvm.builder import I64
+from codegen.sizes import ceil_div
 
 _CYCLES_PER_VECTOR = 4
 _FEWEST_COLUMNS_IN_A_CHUNK = 128

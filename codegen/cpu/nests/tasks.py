@@ -13,10 +13,10 @@ from codegen.cpu.nests.groups import Group
 from codegen.cpu.nests.patterns import NestPattern, access_pattern, affines, formula_pattern, stride
 from codegen.cpu.nests.text import nest_routine
 from codegen.cpu.nests.vectors import Cursor
-from codegen.cpu.routines import ceil_div
 from codegen.cpu.task import Argument, Task
 from codegen.ir import Combiner, Shape
 from codegen.kernels import Access, Affine, Body, Buffer, Formula, Map, Reduction, Scan, passing
+from codegen.sizes import ceil_div, row_major_strides
 
 _NO_TERMS = Formula(Body((), ()), ())
 # A longer float32 sum or product is carried in float64.
@@ -54,7 +54,7 @@ def emit_reduction(kernel: Reduction, host: Host) -> list[Task]:
 
     size = math.prod(kernel.kept)
     partials = [Buffer("temporary", dtype, parts * size) for _, dtype in _accumulators(kernel)]
-    strides = tuple(math.prod(kernel.kept[axis + 1 :]) for axis in range(len(kernel.kept)))
+    strides = row_major_strides(kernel.kept)
     first = Reduction(
         kernel.kept, kernel.reduced, kernel.terms, kernel.combiners, _storing(partials, Affine(0, strides))
     )

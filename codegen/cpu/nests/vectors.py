@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from codegen.cpu.nests.patterns import AccessPattern, FormulaPattern, affines, stride
-from codegen.cpu.routines import Arguments
+from codegen.cpu.routines import Arguments, first_lanes, within
 from codegen.cpu.task import Address, Argument
 from codegen.kernels import Access, Instruction
 from codegen.llvm.bodies import emit_body
-from codegen.llvm.builder import BOOL, I32, I64, U64, Function, Index, Pointer, Register
+from codegen.llvm.builder import BOOL, I64, Function, Index, Pointer, Register
 
 
 @dataclass(frozen=True)
@@ -132,9 +132,9 @@ class Lanes:
         inside = self.function.constant(True, BOOL)
         for position, step, limit in zip(cursor.positions[1:], cursor.lane_strides[1:], cursor.limits, strict=True):
             if step.known == 0:
-                inside &= _within(position, limit)
+                inside &= within(position, limit)
             else:
-                mask &= _within(position + step * self.function.vector(range(self.width)), limit)
+                mask &= within(position + step * self.function.vector(range(self.width)), limit)
         return self._or_zeros(cursor.positions[0], inside).load(self.width, mask=mask)
 
     def _load_other(self, cursor: Cursor) -> Register:
@@ -153,7 +153,7 @@ class Lanes:
     def _element(self, cursor: Cursor) -> Register:
         inside = self.function.constant(True, BOOL)
         for position, limit in zip(cursor.positions[1:], cursor.limits, strict=True):
-            inside &= _within(position, limit)
+            inside &= within(position, limit)
         if cursor.pattern.counting:
             return self.function.select(inside, cursor.positions[0], 0)
         return self._or_zeros(cursor.positions[0], inside).load()
@@ -167,12 +167,7 @@ class Lanes:
         return pointer.renamed(self.function.define_value(f"select {inside.typed}, {pointer.typed}, ptr {zeros}"))
 
     def _first(self, count: Register) -> Register:
-        """A mask of fewer lanes than there are."""
-        return self.function.vector(range(self.width), I32) < count.cast(I32)
+        return first_lanes(self.function, count, self.width)
 
     def _clamped(self, lane: int) -> Register:
         return self.function.minimum(self._remaining - 1, lane) if lane else self.function.constant(0, I64)
-
-
-def _within(position: Register, limit: Register) -> Register:
-    return position.cast(U64) < limit.cast(U64)

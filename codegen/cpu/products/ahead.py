@@ -7,8 +7,8 @@ from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import MOST_POINTERS, tallest_block
 from codegen.cpu.products.methods import FEW_ROWS, Method, Packing, choose_method, estimate_cycles, possible_methods
 from codegen.cpu.products.product import Operand, Product
-from codegen.cpu.routines import ceil_div
-from codegen.kernels import Access, Affine, Bound, Buffer, Contraction, Formula, Map, passing
+from codegen.kernels import Access, Affine, Bound, Buffer, Contraction, Map, copying
+from codegen.sizes import ceil_div
 
 
 @dataclass(eq=False)
@@ -67,5 +67,4 @@ def _packing(operand: Operand, panel: int) -> Map:
     bounds = (Bound(affine(0, panel, 0, 1), count),) if count % panel else ()
     source = affine(offset, panel * operand.line_stride, operand.depth_stride, operand.line_stride)
     target = Access(Buffer("temporary", buffer.dtype, extents[0] * depth * panel), affine(0, depth * panel, panel, 1))
-    copy = passing("load", [buffer.dtype])
-    return Map(tuple(x for x in extents if x > 1), Formula(copy, (Access(buffer, source, bounds),), (target,)))
+    return Map(tuple(x for x in extents if x > 1), copying(Access(buffer, source, bounds), target))

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.llvm.builder import I32, Function, Index, Pointer, Register
+from codegen.cpu.routines import first_lanes
+from codegen.llvm.builder import Function, Pointer, Register
 
 FMA_LATENCY = 4
 """In cycles. With two multiply-adds and two loads in each, this describes most cores closely enough to rank blocks."""
@@ -52,11 +53,6 @@ def multiply_add(
         factor = pointer.load(factor_lanes, mask=mask).splat(vectors[0].lanes)
         updated += [function.fma(factor, vector, sums[i * width + j]) for j, vector in enumerate(vectors)]
     return updated
-
-
-def first_lanes(function: Function, count: Index, lanes: int) -> Register:
-    """A mask of the lanes below `count`, which is small but may be negative."""
-    return function.vector(range(lanes), I32) < function.index(count).cast(I32)
 
 
 def store_first(host: Host, target: Pointer, vector: Register, count: Register) -> None:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from codegen.cpu.host import Host
 from codegen.cpu.products.methods import Method, Packing, most_depth
 from codegen.cpu.products.product import Operand
-from codegen.cpu.routines import ceil_div, round_up
 from codegen.cpu.task import MOST_CHUNK_CYCLES
+from codegen.sizes import ceil_div, round_up
 
 MOST_PARTS = 64
 LEAST_PART = 512

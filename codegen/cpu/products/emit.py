@@ -18,9 +18,10 @@ from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.products.stages import stage_task
 from codegen.cpu.products.walks import Walk
 from codegen.cpu.products.winograd import Tiling, emit_tiling, possible_tilings
-from codegen.cpu.routines import ceil_div, odd_lines, round_up, row_major_strides
+from codegen.cpu.routines import odd_lines
 from codegen.cpu.task import Address, Argument, Task
 from codegen.kernels import Buffer, Contraction
+from codegen.sizes import ceil_div, round_up, row_major_strides
 
 
 def emit_contraction(kernel: Contraction, host: Host, cores: int | None = None) -> list[Task]:

@@ -6,19 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.blocks import first_lanes, store_first
+from codegen.cpu.products.blocks import store_first
 from codegen.cpu.products.product import Product
-from codegen.cpu.products.walks import (
-    WALK_PARAMETERS,
-    Cursor,
-    Ranks,
-    Rectangle,
-    Walk,
-    rectangles,
-    walk_arguments,
-    within,
-)
-from codegen.cpu.routines import Arguments, begin, end
+from codegen.cpu.products.walks import WALK_PARAMETERS, Cursor, Ranks, Rectangle, Walk, rectangles, walk_arguments
+from codegen.cpu.routines import Arguments, begin, end, first_lanes, within
 from codegen.cpu.task import Routine
 from codegen.kernels import Access, Body, Instruction
 from codegen.llvm.bodies import emit_body

@@ -9,7 +9,7 @@ from codegen.cpu.products.blocks import MOST_POINTERS, Block, tallest_block
 from codegen.cpu.products.packing import is_contiguous, is_transposed
 from codegen.cpu.products.patches import Patch, find_patch
 from codegen.cpu.products.product import Operand, Product
-from codegen.cpu.routines import ceil_div
+from codegen.sizes import ceil_div
 
 NEAR_STRIDE = 512
 """In bytes. Lines that are further apart crowd a few sets of the cache."""

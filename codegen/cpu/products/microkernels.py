@@ -11,8 +11,8 @@ from functools import cache
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.blocks import FMA_LATENCY, Block, first_lanes, multiply_add, sum_lanes, zeros
-from codegen.cpu.routines import CACHE_LINE, TABLE, begin, end, prefetch
+from codegen.cpu.products.blocks import FMA_LATENCY, Block, multiply_add, sum_lanes, zeros
+from codegen.cpu.routines import CACHE_LINE, TABLE, begin, end, first_lanes, prefetch
 from codegen.cpu.task import Routine
 from codegen.llvm.builder import I64, Function, Pointer, PointerTo, Register
 

@@ -8,23 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.blocks import first_lanes, load_transposed
+from codegen.cpu.products.blocks import load_transposed
 from codegen.cpu.products.product import Operand
-from codegen.cpu.products.walks import (
-    WALK_PARAMETERS,
-    Cursor,
-    Ranks,
-    Rectangle,
-    Walk,
-    rectangles,
-    walk_arguments,
-    within,
-)
-from codegen.cpu.routines import Arguments, begin, end, prefetch, round_up
+from codegen.cpu.products.walks import WALK_PARAMETERS, Cursor, Ranks, Rectangle, Walk, rectangles, walk_arguments
+from codegen.cpu.routines import Arguments, begin, end, first_lanes, prefetch, within
 from codegen.cpu.task import Routine
 from codegen.ir import Shape
 from codegen.kernels import Access
 from codegen.llvm.builder import I64, U64, Pointer, PointerTo, Register
+from codegen.sizes import round_up
 
 LINES_AHEAD = 8
 """How far ahead a copy asks for lines. A processor does not foresee those that are far apart."""

@@ -10,9 +10,10 @@ from codegen.cpu.host import Host
 from codegen.cpu.products.epilogue import epilogue
 from codegen.cpu.products.product import Product
 from codegen.cpu.products.stages import Stage, stage_task
-from codegen.cpu.routines import ceil_div, end, unravel
+from codegen.cpu.routines import end, unravel
 from codegen.cpu.task import Address, Routine, Task
-from codegen.kernels import Access, Affine, Buffer, Formula, passing
+from codegen.kernels import Buffer, Formula, dense, passing
+from codegen.sizes import ceil_div
 
 BYTES_READ_BY_A_CHUNK = 64 << 10
 
@@ -31,8 +32,7 @@ def into_parts(product: Product, parts: int, host: Host) -> tuple[Product, Buffe
     """For a product with no batch: one whose epilogue stores batch `i` as part `i`, and the buffer that it goes to."""
     (_, rows, columns, _), dtype = product.extents, product.dtype
     sums = Buffer("temporary", dtype, parts * rows * columns + host.lanes(dtype))
-    copy = passing("total", [dtype])
-    finish = Formula(copy, (), (Access(sums, Affine(0, (rows * columns, columns, 1))),))
+    finish = Formula(passing("total", [dtype]), (), (dense(sums, (parts, rows, columns)),))
     return Product(replace(product.left, batch=(parts,)), product.right, (rows,), (columns,), finish), sums
 
 

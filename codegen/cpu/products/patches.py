@@ -3,7 +3,6 @@
 Packing copies an element once for each window that holds it. A patch has it once.
 """
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,11 +15,12 @@ from codegen.cpu.products.axes import simplify_groups, steps_along
 from codegen.cpu.products.packing import COPY_VECTORS, copy_along_depth
 from codegen.cpu.products.product import Operand
 from codegen.cpu.products.walks import WALK_PARAMETERS, Walk, WalkCall, runs, with_walks
-from codegen.cpu.routines import CACHE_LINE, Arguments, begin, ceil_div, dot, end, round_up, unravel
+from codegen.cpu.routines import CACHE_LINE, Arguments, begin, dot, end, unravel
 from codegen.cpu.task import Routine
 from codegen.ir import Shape
 from codegen.kernels import pick_axes
 from codegen.llvm.builder import I64, Pointer, PointerTo, Register
+from codegen.sizes import ceil_div, round_up, row_major_strides
 
 
 class Steps(NamedTuple):
@@ -80,7 +80,8 @@ def find_patch(operand: Operand) -> Patch | None:
 
     directions.sort(key=place)
     shape = tuple(direction.extent for direction in directions)
-    strides = {axis: k * math.prod(shape[n + 1 :]) for n, x in enumerate(directions) for axis, k in x.multiples.items()}
+    units = row_major_strides(shape)
+    strides = {axis: k * unit for x, unit in zip(directions, units, strict=True) for axis, k in x.multiples.items()}
     lines, depth = (Steps(extents[x.start : x.stop], tuple(strides.get(axis, 0) for axis in x)) for x in groups)
     if not directions or not lines.ascends or not depth.ascends:
         return None

@@ -12,7 +12,7 @@ from codegen.cpu.routines import TABLE, Arguments, dot, unravel
 from codegen.cpu.task import Address, Argument, Routine
 from codegen.ir import Shape
 from codegen.kernels import Access
-from codegen.llvm.builder import I64, U8, U64, Function, Pointer, Register
+from codegen.llvm.builder import I64, U8, Function, Pointer, Register
 
 WALK_PARAMETERS = (TABLE, I64, I64, I64, I64, I64)
 """A walking routine starts with its table, the batch, the first line and their count, and the same for elements."""
@@ -100,10 +100,6 @@ def rectangles(function: Function, arguments: Arguments, ranks: Ranks) -> Iterat
         runs(function, element_extents, first_element, elements) as (element, length, inner),
     ):
         yield Rectangle(line, height, element, length, outer + middle + inner, ranks)
-
-
-def within(position: Register, limit: Register) -> Register:
-    return position.bitcast(U64) < limit.bitcast(U64)
 
 
 @contextmanager

@@ -7,9 +7,9 @@ import numpy as np
 
 from codegen.cpu.host import Host
 from codegen.cpu.products.blocks import sum_lanes
-from codegen.cpu.routines import ceil_div, round_up
 from codegen.cpu.rows.steps import Call, Step
 from codegen.cpu.task import Address, Routine
+from codegen.sizes import ceil_div, round_up
 
 
 class Accumulator(NamedTuple):

@@ -2,8 +2,8 @@
 
 from itertools import accumulate
 
-from codegen.cpu.routines import ceil_div
 from codegen.cpu.task import MOST_CHUNK_CYCLES
+from codegen.sizes import ceil_div
 
 MOST_CHUNKS = 256
 MOST_PARTIAL_BYTES = 256 << 20

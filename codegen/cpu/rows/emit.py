@@ -6,7 +6,6 @@ from itertools import accumulate
 
 from codegen.cpu.host import Host
 from codegen.cpu.nests.costs import PARALLEL_CYCLES, body_cycles
-from codegen.cpu.routines import ceil_div, round_up
 from codegen.cpu.rows.accumulators import Accumulator, close_call, open_call
 from codegen.cpu.rows.chunks import cut_chunks, cut_passes
 from codegen.cpu.rows.driver import SUM_VECTORS, add_partial_sums, run_tiles
@@ -16,6 +15,7 @@ from codegen.cpu.rows.steps import Call, Tiling
 from codegen.cpu.rows.sums import sum_calls
 from codegen.cpu.task import Address, Argument, Task
 from codegen.kernels import Buffer, RowMap, RowReduce, RowRegion, RowStep, Span, Tuning
+from codegen.sizes import ceil_div, round_up
 
 ACCUMULATOR_CYCLES = 6
 """To zero one vector of an accumulator, and to add its lanes up."""

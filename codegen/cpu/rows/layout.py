@@ -7,12 +7,13 @@ from itertools import accumulate
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.routines import CACHE_LINE, round_up
+from codegen.cpu.routines import CACHE_LINE
 from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Tiling
 from codegen.kernels import Buffer, RowMap, RowRegion, RowSum, Span, Tile
 from codegen.llvm.builder import F32, F64
 from codegen.passes.memory import first_and_last_uses, plan_arena
+from codegen.sizes import round_up
 
 FEATURE_BYTES = 256
 """In one feature of the tallest tile. Beyond this, the fixed cost of a step no longer shows."""

@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.routines import TABLE, Arguments, begin, ceil_div, end
+from codegen.cpu.routines import TABLE, Arguments, begin, end
 from codegen.cpu.task import Argument, Routine
 from codegen.kernels import Span
 from codegen.llvm.builder import I64, U8, Function, Index, Pointer, PointerTo, Register
+from codegen.sizes import ceil_div
 
 
 class Tiling(NamedTuple):

@@ -5,16 +5,8 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from codegen.cpu.products.blocks import (
-    Block,
-    concatenate,
-    first_lanes,
-    load_transposed,
-    multiply_add,
-    tallest_block,
-    zeros,
-)
-from codegen.cpu.routines import prefetch
+from codegen.cpu.products.blocks import Block, concatenate, load_transposed, multiply_add, tallest_block, zeros
+from codegen.cpu.routines import first_lanes, prefetch
 from codegen.cpu.rows.accumulators import Accumulator
 from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, split
 from codegen.cpu.task import Argument, Routine

@@ -1,13 +1,12 @@
 """Loads, stores and bodies at a point of a loop nest, or at a short run of points along one axis."""
 
-import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import and_
 
 import numpy as np
 
-from codegen.kernels import Access, Affine, Buffer, Formula, Instruction, passing, pick_axes
+from codegen.kernels import Access, Affine, Formula, Instruction, pick_axes
 from codegen.llvm.bodies import emit_body
 from codegen.llvm.builder import BOOL, I64, Register
 from codegen.ptx.kernels.job import Code, Recipe, Walk
@@ -76,15 +75,6 @@ def execute(code: Code, recipe: Recipe, index: Index, count: int = 1, totals: Se
     """Evaluate, and store the results."""
     for walk, values in zip(recipe.stores, evaluate(code, recipe, index, count, totals), strict=True):
         store(code, walk, index, values)
-
-
-def dense(buffer: Buffer, extents: Sequence[int], offset: int = 0) -> Access:
-    """The buffer as a C-ordered array."""
-    return Access(buffer, Affine(offset, tuple(math.prod(extents[axis + 1 :]) for axis in range(len(extents)))))
-
-
-def copying(source: Access, target: Access) -> Formula:
-    return Formula(passing("load", [source.buffer.dtype]), (source,), (target,))
 
 
 def with_leading_axis(formula: Formula) -> Formula:

@@ -33,14 +33,6 @@ class Card(NamedTuple):
         return int(self.architecture.removeprefix("sm_").rstrip("af")) >= 80
 
 
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def power_of_two_above(count: int) -> int:
-    return 1 << max(count - 1, 0).bit_length()
-
-
 @dataclass(eq=False, kw_only=True)
 class Part(Buffer):
     """Another buffer from byte `start`, a multiple of 32, on, with a dtype of its own."""

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from codegen.kernels import Buffer, Map
 from codegen.ptx.kernels.formulas import execute
-from codegen.ptx.kernels.job import THREADS, WIDEST_RUN, Axes, Card, Code, Job, Recipe, Table, ceil_div
+from codegen.ptx.kernels.job import THREADS, WIDEST_RUN, Axes, Card, Code, Job, Recipe, Table
+from codegen.sizes import ceil_div
 
 _FEWEST_FOR_RUNS = 1 << 16
 """Smaller maps do not fill the card, and finish sooner with a thread for each element."""

@@ -14,9 +14,10 @@ import numpy as np
 from codegen.kernels import Contraction, as_reduction, pick_axes
 from codegen.llvm.builder import Pointer, Register
 from codegen.ptx.kernels.formulas import execute, load
-from codegen.ptx.kernels.job import THREADS, WIDEST_RUN, Axes, Card, Code, Job, Recipe, Table, Walk, ceil_div
+from codegen.ptx.kernels.job import THREADS, WIDEST_RUN, Axes, Card, Code, Job, Recipe, Table, Walk
 from codegen.ptx.kernels.reductions import reduction_jobs, split_finish
 from codegen.ptx.kernels.thread import barrier, divide, load_run, shared_memory, store_run
+from codegen.sizes import ceil_div
 
 _RUN = WIDEST_RUN
 

@@ -12,12 +12,13 @@ import numpy as np
 
 from codegen.ir import Combiner, Shape
 from codegen.ir.functions import identity
-from codegen.kernels import Buffer, Formula, Reduction, passing, pick_axes
+from codegen.kernels import Buffer, Formula, Reduction, dense, passing, pick_axes
 from codegen.llvm.bodies import apply
 from codegen.llvm.builder import Register
-from codegen.ptx.kernels.formulas import dense, evaluate, execute, with_leading_axis
-from codegen.ptx.kernels.job import THREADS, Axes, Card, Code, Job, Recipe, Table, ceil_div, power_of_two_above
+from codegen.ptx.kernels.formulas import evaluate, execute, with_leading_axis
+from codegen.ptx.kernels.job import THREADS, Axes, Card, Code, Job, Recipe, Table
 from codegen.ptx.kernels.thread import WARP, barrier, divide, shared_memory, shuffle
+from codegen.sizes import ceil_div, power_of_two_above
 
 _TERMS_IN_FLIGHT = 4
 _LONGEST_SERIAL_SUM = 512

@@ -8,8 +8,9 @@ from codegen.ir import Combiner
 from codegen.ir.functions import identity
 from codegen.kernels import Buffer, Scan
 from codegen.llvm.bodies import apply
-from codegen.ptx.kernels.job import THREADS, Card, Code, Job, Table, ceil_div
+from codegen.ptx.kernels.job import THREADS, Card, Code, Job, Table
 from codegen.ptx.kernels.thread import divide
+from codegen.sizes import ceil_div
 
 _SEGMENT = 64
 

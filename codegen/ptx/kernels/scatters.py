@@ -12,8 +12,9 @@ from codegen.ir import Combiner
 from codegen.kernels import Buffer, Scatter
 from codegen.llvm.bodies import apply
 from codegen.llvm.builder import I32, I64, U64
-from codegen.ptx.kernels.job import THREADS, Card, Code, Job, Table, ceil_div, power_of_two_above
+from codegen.ptx.kernels.job import THREADS, Card, Code, Job, Table
 from codegen.ptx.kernels.thread import WARP, ballot, divide, shuffle
+from codegen.sizes import ceil_div, power_of_two_above
 
 
 @dataclass(frozen=True)

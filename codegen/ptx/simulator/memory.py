@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from codegen.backend import OutOfMemory
 from codegen.ptx.device import DeviceError, Memory
+from codegen.sizes import ceil_div
 
 ADDRESS_BITS = 48
 REGION_BITS = 30
@@ -56,7 +57,7 @@ class AddressMap:
 
     def _counts(self, address: int, nbytes: int) -> list[NDArray[np.uint16]]:
         """Views of the counts of the granules that a range touches, one for each region."""
-        granule, end = address // _GRANULE, -(-(address + nbytes) // _GRANULE)
+        granule, end = address // _GRANULE, ceil_div(address + nbytes, _GRANULE)
         views = []
         while granule < end:
             region, start = divmod(granule, _GRANULES_IN_REGION)

@@ -14,10 +14,11 @@ from codegen.cpu.products.walks import Walk, runs
 from codegen.cpu.products.winograd.stacks import Loading, Stack, load_tiles, multiplier, plan_loading
 from codegen.cpu.products.winograd.tilings import Tiling
 from codegen.cpu.products.winograd.transforms import Grid, transform, transposed
-from codegen.cpu.routines import ceil_div, dot, end, odd_lines, round_up, row_major_strides, unravel
+from codegen.cpu.routines import dot, end, odd_lines, unravel
 from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.kernels import Buffer
 from codegen.llvm.builder import U8
+from codegen.sizes import ceil_div, round_up, row_major_strides
 
 STRIP = 24
 """In tiles: enough to repay reading the whole filter from L2, and few enough that they stay there too."""
@@ -103,7 +104,7 @@ def _convolve(tiling: Tiling, sizes: _Sizes, weights: Stack, transformed: Buffer
         tiling.image, along_axes, sizes.strip, totals.end(lines), inputs.grid(points), host
     )
 
-    places = *tiling.image.lines.extents[1:], *tiling.places, *row_major_strides(tiling.places, 1)
+    places = *tiling.image.lines.extents[1:], *tiling.places, *row_major_strides(tiling.places)
     arguments: list[Argument] = [
         *sizes,
         *weights,

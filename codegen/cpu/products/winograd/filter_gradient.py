@@ -15,9 +15,10 @@ from codegen.cpu.products.walks import Walk
 from codegen.cpu.products.winograd.stacks import Loading, Stack, load_tiles, multiplier, plan_loading
 from codegen.cpu.products.winograd.tilings import Tiling
 from codegen.cpu.products.winograd.transforms import transform, transposed
-from codegen.cpu.routines import ceil_div, end, round_up, unravel
+from codegen.cpu.routines import end, unravel
 from codegen.cpu.task import Argument, Routine, Task
 from codegen.llvm.builder import I64, U8
+from codegen.sizes import ceil_div, round_up
 
 STRIP = 32
 """In tiles: enough to repay loading and storing the sums."""

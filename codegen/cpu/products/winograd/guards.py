@@ -6,9 +6,8 @@ from functools import cache
 import numpy as np
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.blocks import first_lanes
 from codegen.cpu.products.walks import Walk
-from codegen.cpu.routines import TABLE, Arguments, begin, end, new_entry
+from codegen.cpu.routines import TABLE, Arguments, begin, end, first_lanes, new_entry
 from codegen.cpu.task import Address, Routine, Task
 from codegen.kernels import Buffer
 from codegen.llvm.builder import BOOL, I64, U8, PointerTo

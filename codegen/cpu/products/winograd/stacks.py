@@ -12,10 +12,11 @@ from codegen.cpu.products.patches import Patch, copy_patch, table_room
 from codegen.cpu.products.walks import Walk, WalkCall
 from codegen.cpu.products.winograd.tilings import Tiling
 from codegen.cpu.products.winograd.transforms import Grid, Matrix, transform
-from codegen.cpu.routines import odd_lines, row_major_strides
+from codegen.cpu.routines import odd_lines
 from codegen.cpu.task import Routine
 from codegen.ir import Shape
 from codegen.llvm.builder import I64, Pointer, Register
+from codegen.sizes import row_major_strides
 
 
 class Stack(NamedTuple):

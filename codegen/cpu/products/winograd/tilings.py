@@ -10,9 +10,9 @@ from codegen.cpu.products.blocks import Block, tallest_block
 from codegen.cpu.products.patches import Patch, find_patch
 from codegen.cpu.products.product import Operand, Product
 from codegen.cpu.products.winograd.transforms import MOST_POINTS, Matrices, matrices
-from codegen.cpu.routines import ceil_div
 from codegen.ir import Shape
 from codegen.kernels import Access, Affine, Bound, pick_axes
+from codegen.sizes import ceil_div
 
 MOST_POINTS_IN_A_TILE = 64
 FEWEST_CHANNELS = 8

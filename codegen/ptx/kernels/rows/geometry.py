@@ -4,8 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from codegen.kernels import RowMap, RowRegion, Tile
-from codegen.ptx.kernels.job import Card, ceil_div, power_of_two_above
+from codegen.ptx.kernels.job import Card
 from codegen.ptx.kernels.thread import WARP
+from codegen.sizes import ceil_div, power_of_two_above, round_up
 
 _HEIGHTS = (4, 8, 12, 20, 32, 40, 52, 64)
 """Few, so that a new batch size seldom needs new code."""
@@ -55,7 +56,7 @@ class Geometry(NamedTuple):
         return Dealing(groups, ceil_div(width, groups))
 
     def tile_bytes(self, tile: Tile) -> int:
-        return ceil_div(tile.width * self.pitch * tile.dtype.itemsize, 16) * 16
+        return round_up(tile.width * self.pitch * tile.dtype.itemsize, 16)
 
     def shared_capacity(self, card: Card) -> int:
         return (card.shared_bytes - _SPARE_SHARED_BYTES) // self.resident_blocks - _RESERVED_SHARED_BYTES

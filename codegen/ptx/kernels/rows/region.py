@@ -21,16 +21,18 @@ from codegen.kernels import (
     RowSum,
     Span,
     Tile,
+    copying,
+    dense,
     passing,
 )
-from codegen.ptx.kernels.formulas import copying, dense
-from codegen.ptx.kernels.job import Card, Job, Part, Table, ceil_div
+from codegen.ptx.kernels.job import Card, Job, Part, Table
 from codegen.ptx.kernels.maps import map_jobs
 from codegen.ptx.kernels.reductions import reduction_jobs
 from codegen.ptx.kernels.rows.geometry import Geometry, choose_geometry
 from codegen.ptx.kernels.rows.residency import Item, Weights, plan_residency, split_phases
 from codegen.ptx.kernels.rows.routine import Call, Place, RegionRoutine
 from codegen.ptx.kernels.rows.steps import FetchStep, InBuffer, InTile, MapStep, Product, ReduceStep, SumStep
+from codegen.sizes import ceil_div, round_up
 
 Key = TypeVar("Key")
 
@@ -51,7 +53,7 @@ class _Planner:
 
     def _packed_bytes(self, weights: Weights) -> int:
         dealing = self.geometry.deal(weights.width)
-        return ceil_div(weights.depth * dealing.groups * dealing.slots * weights.access.buffer.dtype.itemsize, 16) * 16
+        return round_up(weights.depth * dealing.groups * dealing.slots * weights.access.buffer.dtype.itemsize, 16)
 
     def calls(self) -> tuple[tuple[Call, ...], ...]:
         phases: list[list[Call]] = [[] for _ in self.phases]
@@ -133,7 +135,7 @@ def _stack(sizes: dict[Key, int]) -> tuple[dict[Key, int], int]:
     """Offsets for things laid end to end on 32-byte boundaries, and their total size."""
     offsets, end = {}, 0
     for key, size in sizes.items():
-        offsets[key], end = end, end + ceil_div(size, 32) * 32
+        offsets[key], end = end, end + round_up(size, 32)
     return offsets, end
 
 

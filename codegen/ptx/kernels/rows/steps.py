@@ -17,9 +17,9 @@ from codegen.ir.functions import identity
 from codegen.kernels import Body, Instruction
 from codegen.llvm.bodies import apply, emit_body
 from codegen.llvm.builder import BOOL, I32, I64, U32, Function, Pointer, Register
-from codegen.ptx.kernels.job import ceil_div
 from codegen.ptx.kernels.rows.geometry import Geometry
 from codegen.ptx.kernels.thread import divide, load_run, store_run, thread_number
+from codegen.sizes import ceil_div
 
 _LONGEST_UNROLLED = 24
 
