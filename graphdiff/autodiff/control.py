@@ -26,12 +26,12 @@ _LARGEST_DENSE_TABLE = 1 << 16
 @RegisterGradient("If")
 def _IfGrad(op: Operation, *grads: Tensor | None) -> list[Any]:
     graph, captured = op.graph, [x for x in op.inputs[1:] if needs_gradient(x)]
-    blocks, found = [graph._new_block(), graph._new_block()], []
+    blocks, found = [graph.builder.new_block(), graph.builder.new_block()], []
     for backward, forward in zip(blocks, op.blocks, strict=True):
         link(backward, forward)
         pairs = zip(forward.results, grads, strict=False)
         seeds = [(y, grad) for y, grad in pairs if y is not None and grad is not None]
-        with graph._inside(backward):
+        with graph.builder.inside(backward):
             found.append(backpropagate(forward, seeds, captured))
     reached = [x for x in captured if any(x in branch for branch in found)]
     if not reached:
@@ -41,7 +41,7 @@ def _IfGrad(op: Operation, *grads: Tensor | None) -> list[Any]:
     sparse = {x for x in reached if is_outermost and all(isinstance(g[x], IndexedSlices) for g in found if x in g)}
     results: list[list[Tensor]] = [[], []]
     for backward, branch, tensors in zip(blocks, found, results, strict=True):
-        with graph._inside(backward):
+        with graph.builder.inside(backward):
             for x in reached:
                 tensors += _rows(branch.get(x), x) if x in sparse else [_dense(branch.get(x), x)]
     outputs = iter(make_if(op.inputs[0], blocks, results))
@@ -80,7 +80,7 @@ def _WhileGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
         for k, x in zip(places, parameters, strict=True)
     ]
     last_trip = trips - 1
-    with graph._inside(builder.body):
+    with graph.builder.inside(builder.body):
         trip = last_trip - builder.trip
         link(builder.body, forward, trip)
         for place, grad in taped.items():
@@ -91,11 +91,11 @@ def _WhileGrad(op: Operation, *grads: Tensor | None) -> list[Tensor | None]:
     is_outermost = builder.body.parent is None
     tables = [x for x in captured if is_outermost and x not in passed and _is_looked_up(x, found.get(x))]
     reached = [x for x in captured if x in found and x not in tables]
-    with graph._inside(builder.body):
+    with graph.builder.inside(builder.body):
         slices = {x: [identity(part) for part in _rows(found[x], x)] for x in tables}
     for x in reached:
         total = builder.carry(passed[x] if x in passed else zeros_for(x), x.spec.shape)
-        with graph._inside(builder.body):
+        with graph.builder.inside(builder.body):
             updated.append(_accumulated(total, found[x]))
 
     totals = results_of(builder.finish(updated, trips))

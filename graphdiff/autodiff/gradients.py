@@ -105,12 +105,12 @@ def gradients(
     with collector_paused(), graph.as_default(), graph.name_scope(name or "gradients"):
         targets, sources = [convert_to_tensor(y) for y in ys], [source_of(x, graph) for x in xs]
         stops = {source_of(x, graph) for x in as_list(() if stop_gradients is None else stop_gradients)}
-        if graph._scopes.block is not None:
+        if graph.builder.scopes.block is not None:
             # In the gradient of a block, new ops have taken stand-ins for that block's tensors.
             homes = {y.op.block for y in targets}
-            sources = [x if x.op.block in homes else _stand_in(x, graph._scopes.block) for x in sources]
+            sources = [x if x.op.block in homes else _stand_in(x, graph.builder.scopes.block) for x in sources]
         sweep = _Sweep(graph, [graph.as_graph_element(y) for y in targets], sources, stops)
-        with graph.differentiating(None, sweep.order):
+        with graph.builder.differentiating(None, sweep.order):
             is_plain = not stops and all(weight is None for weight in weights)
             seeds = [sweep.seed(y, weight) for y, weight in zip(targets, weights, strict=True)]
             differentiated = [] if is_plain and sweep.run_in_taylor_mode(targets, sources) else sweep.run()
@@ -159,7 +159,7 @@ class _Sweep:
         self.path, self.wanted = between(ops, xs, stops)
         self.order = 1 + max((op.derivative_order for op in self.path), default=0)
         if within is not None:
-            self.order = graph._scopes.derivative[1]
+            self.order = graph.builder.scopes.derivative[1]
         self.twins: dict[Tensor, Tensor] = {}
         if self.order > 1:
             # What a call returned may be fed, so it stays apart from its twins.
@@ -195,13 +195,13 @@ class _Sweep:
             for op in reversed(self.path):
                 if any(y in self.arrived and y not in self.stops for y in op.outputs):
                     differentiated.append(op)
-                    with self.graph.differentiating(op, self.order), self.graph.name_scope(f"{op.name}_grad"):
+                    with self.graph.builder.differentiating(op, self.order), self.graph.name_scope(f"{op.name}_grad"):
                         self._differentiate(op)
         return differentiated
 
     def run_in_taylor_mode(self, ys: list[Tensor], xs: list[Tensor]) -> bool:
         """Do the work of `run` more cheaply, if that is possible."""
-        scopes = self.graph._scopes
+        scopes = self.graph.builder.scopes
         is_scoped = scopes.block or scopes.controls or scopes.gradient_types
         if self.order < _FIRST_TAYLOR_ORDER or is_scoped or len(ys) != 1 or len(xs) != 1 or not self.arrived:
             return False

@@ -46,7 +46,7 @@ class _Recall:
 
     def __call__(self, tensor: Tensor) -> Tensor:
         if tensor not in self._known:
-            with tensor.graph._inside(self._backward):
+            with tensor.graph.builder.inside(self._backward):
                 if self._is_repeated(tensor):
                     self._repeat(tensor.op)
                 else:
@@ -71,7 +71,7 @@ class _Recall:
                     ops.add(x.op)
                     pending.append(x.op)
         for op in sorted(ops, key=lambda op: op.index):
-            copy = op.graph._add_op(op.type, op.inputs, None, op.attrs)
+            copy = op.graph.builder.add_op(op.type, op.inputs, None, op.attrs)
             copy.definition = op.definition
             for old, new in zip(op.outputs, copy.outputs, strict=True):
                 new.spec.shape, self._known[old] = old.spec.shape, new

@@ -76,7 +76,7 @@ class Series:
     def _derivative(self, y: Tensor, order: int) -> Steps:
         if order == 0:
             return y
-        self._twins.add(self._graph._operations[self._compared :])
+        self._twins.add(self._graph.builder.operations[self._compared :])
         y, self._compared = self._twins.get(y, y), self._graph.version
         if y in self._meanings:
             base, done = self._meanings[y]
@@ -129,7 +129,7 @@ class Series:
         return total
 
     def _deriving(self, op: Operation, order: int) -> Any:
-        return self._graph.differentiating(op.forward_op or op, op.derivative_order + order)
+        return self._graph.builder.differentiating(op.forward_op or op, op.derivative_order + order)
 
 
 def differentiated_places(op: Operation) -> list[int]:
@@ -142,4 +142,4 @@ def differentiated_places(op: Operation) -> list[int]:
 
 def _applied(op: Operation, changes: dict[int, Tensor]) -> Tensor:
     inputs = [changes.get(place, x) for place, x in enumerate(op.inputs)]
-    return op.graph._add_op(op.type, inputs, None, op.attrs).outputs[0]
+    return op.graph.builder.add_op(op.type, inputs, None, op.attrs).outputs[0]

@@ -77,7 +77,7 @@ def _bends(y: Tensor, x: Any) -> dict[Tensor, Tensor]:
             if _is_real_function(op):
                 bends[op.outputs[0]] = square(tangents[0])
                 continue
-            with y.graph.differentiating(op, op.derivative_order + 1):
+            with y.graph.builder.differentiating(op, op.derivative_order + 1):
                 rates = output_tangents(op, [None if v is None else series.held(v) for v in tangents])
             for output, rate in zip(op.outputs, rates, strict=True):
                 if rate is not None and (bend := series.derivative(rate, 1)) is not None:

@@ -21,7 +21,7 @@ def create_op(op_type: str, inputs: Iterable[Any] = (), name: str | None = None,
     inputs = list(inputs)
     graph = graph_of(inputs)
     tensors = [x if type(x) is Tensor else _convert(x, None, None, graph) for x in inputs]
-    return (tensors[0].op.graph if tensors else graph)._add_op(op_type, tensors, name, attrs)
+    return (tensors[0].op.graph if tensors else graph).builder.add_op(op_type, tensors, name, attrs)
 
 
 def apply_op(op_type: str, inputs: Iterable[Any] = (), name: str | None = None, **attrs: Any) -> Tensor:
@@ -44,7 +44,7 @@ class Const(Op):
 
 def _add_constant(graph: Graph, array: np.ndarray, name: str | None) -> Tensor:
     array.flags.writeable = False
-    return graph._add_op("Const", (), name, {"value": array, "dtype": as_dtype(array.dtype)}).outputs[0]
+    return graph.builder.add_op("Const", (), name, {"value": array, "dtype": as_dtype(array.dtype)}).outputs[0]
 
 
 def constant(

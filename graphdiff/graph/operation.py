@@ -223,3 +223,9 @@ class Tensor(TensorLike):
     def __str__(self) -> str:
         shape = "" if self.spec.shape is None else f", shape={self.shape}"
         return f'Tensor("{self.name}"{shape}, dtype={self.dtype.name})'
+
+
+def note_consumer(op: Operation) -> None:
+    """Add a new op to the `consumers()` of its inputs."""
+    for tensor in op.inputs:
+        tensor._consumers.append(op)

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, ExitStack
 from typing import Any, TypeVar
 
+from graphdiff.graph.builder import DeviceRequest
 from graphdiff.graph.defaults import stacks
-from graphdiff.graph.graph import DeviceRequest, Graph
+from graphdiff.graph.graph import Graph
 from graphdiff.graph.operation import Operation, TensorLike
 
 _global_graph = Graph()

@@ -9,7 +9,7 @@ from graphdiff.session.nodes import Body, Fed, Node, Source, is_variable
 
 
 def is_initializer(op: Operation) -> bool:
-    return op.type == "Assign" and op.graph._initializers.get(op.inputs[0]) is op
+    return op.type == "Assign" and op.graph.builder.initializers.get(op.inputs[0]) is op
 
 
 class Needs(NamedTuple):

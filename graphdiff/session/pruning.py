@@ -105,7 +105,7 @@ def _initial_values(
         initializing |= found
         roots = []
         for variable in {op.inputs[0] for op in found if op.type == "ReadVariableOp"}.difference(search.fed):
-            initializer = variable.graph._initializers[variable]
+            initializer = variable.graph.builder.initializers[variable]
             if initializer not in ops and not has_value(variable.op):
                 stand_ins[variable] = initial_value = initializer.inputs[1]
                 roots.append(initial_value)

@@ -81,7 +81,7 @@ class Batch:
         """Why `finish` made a loop, if it did."""
 
     def for_one_example(self) -> Any:
-        return self._graph._inside(self._loop.body)
+        return self._graph.builder.inside(self._loop.body)
 
     def row(self, stack: Tensor) -> Tensor:
         """The example's row of a tensor from outside."""

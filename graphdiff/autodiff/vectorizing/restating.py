@@ -58,7 +58,7 @@ class Restatement:
             if op in self._given:
                 continue
             awaited = [self.ops.get(x, x) for x in op.control_inputs if x not in self._given]
-            origin = graph.differentiating(op.forward_op, op.derivative_order)
+            origin = graph.builder.differentiating(op.forward_op, op.derivative_order)
             with graph.control_dependencies(awaited), graph.name_scope(f"{op.name}/"), origin:
                 if op.blocks:
                     outputs = self._conditional(op) if op.type == "If" else self._loop(op)
@@ -73,7 +73,7 @@ class Restatement:
             self._record(op.outputs, outputs)
 
     def _copy(self, op: Operation, inputs: Sequence[Tensor]) -> Operation:
-        new = self._graph._add_op(op.type, inputs, None, op.attrs)
+        new = self._graph.builder.add_op(op.type, inputs, None, op.attrs)
         new.definition = op.definition
         return new
 
@@ -87,7 +87,7 @@ class Restatement:
             inputs, stacks = [*inputs, self._numbers], [*stacks, True]
         seeds = {name: op.attrs[name] for name in ("seed", "seed2") if op.definition.is_random}
         attrs = {"inner": op, "stacks": tuple(stacks), "restatement": self, **seeds}
-        new = self._graph._add_op("Batched", inputs, None, attrs)
+        new = self._graph.builder.add_op("Batched", inputs, None, attrs)
         new.definition = batched_definition(op)
         if GRADIENTS.get(op.gradient_type, LookupError) is None:
             new.gradient_type = op.gradient_type
@@ -128,7 +128,7 @@ class Restatement:
         """Its first results. Each is a stack if its model is."""
         self._given.update(x.op for x in old.parameters)
         results: list[Any] = old.results
-        with self._graph._inside(new):
+        with self._graph.builder.inside(new):
             self._restate(old.ops)
             return [self._new(x, model in self._varying) for x, model in zip(results, models, strict=False)]
 
@@ -136,7 +136,7 @@ class Restatement:
         return {y: export(new, self._new(x)) for x, y in old.exported.items()}
 
     def _conditional(self, op: Operation) -> list[Tensor]:
-        count, blocks = op.attrs["N"], [self._graph._new_block(), self._graph._new_block()]
+        count, blocks = op.attrs["N"], [self._graph.builder.new_block(), self._graph.builder.new_block()]
         pairs = list(zip(op.blocks, blocks, strict=True))
         make_if(self._new(op.inputs[0]), blocks, [self._block(*pair, op.outputs[:count]) for pair in pairs])
         exports = self._exports(*pairs[0]) | self._exports(*pairs[1])

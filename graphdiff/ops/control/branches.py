@@ -67,9 +67,9 @@ def _as_result(leaf: Any, taken: bool) -> Any:
 
 def _choose(predicate: Tensor, *functions: Branch) -> Any:
     graph = get_default_graph()
-    blocks, returned, leaves = [graph._new_block(), graph._new_block()], [], []
+    blocks, returned, leaves = [graph.builder.new_block(), graph.builder.new_block()], [], []
     for block, function in zip(blocks, functions, strict=True):
-        with graph._inside(block):
+        with graph.builder.inside(block):
             returned.append(function())
             leaves.append([_as_result(leaf, block is blocks[0]) for leaf in structures.flatten(returned[-1])])
     structures.assert_same_structure(returned[0], returned[1], check_types=False)
@@ -79,7 +79,7 @@ def _choose(predicate: Tensor, *functions: Branch) -> Any:
     for pair in zip(*leaves, strict=True):
         aligned = []
         for block, leaf, other, tensors in zip(blocks, pair, pair[::-1], results, strict=True):
-            with graph._inside(block):
+            with graph.builder.inside(block):
                 aligned.append(_aligned(leaf, other))
                 tensors += parts(aligned[-1])
         if kind_of(aligned[0]) != kind_of(aligned[1]):

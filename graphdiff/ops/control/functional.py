@@ -63,7 +63,7 @@ def _sweep(step: Step, elems: Any, state: Any, backwards: bool, back_prop: bool,
     with graph.control_dependencies(checks), graph.name_scope("while"):
         loop = Loop(state)
         body, trip = loop.builder.body, loop.builder.trip
-        with graph._inside(body):
+        with graph.builder.inside(body):
             index = count - 1 - trip if backwards else trip
             state, results = step(loop.variables(body), structures.map_structure(lambda x: gather(x, index), elems))
             results = structures.map_structure(identity, results)

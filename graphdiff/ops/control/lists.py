@@ -342,7 +342,7 @@ def read(
 @RegisterGradient("ListRead")
 def _ListReadGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     items, index, *model = op.inputs
-    with op.graph._inside(items.op.block):
+    with op.graph.builder.inside(items.op.block):
         outline = apply_op("ListOutline", [items])
     return [apply_op("ListSpread", [outline, index, grad], is_tape=op.attrs["is_tape"]), None, *[None] * len(model)]
 

@@ -52,9 +52,9 @@ def while_loop(
         loop = Loop(loop_vars, shape_invariants)
         limit = _limit(maximum_iterations)
         graph, builder = get_default_graph(), loop.builder
-        with graph._inside(builder.condition):
+        with graph.builder.inside(builder.condition):
             go = as_predicate(cond(*loop.variables(builder.condition)), "the result of cond")
-        with graph._inside(builder.body):
+        with graph.builder.inside(builder.body):
             results = body(*loop.variables(builder.body))
         if not isinstance(results, list | tuple):
             results = [results]
@@ -104,7 +104,7 @@ class Loop:
         """The variables after the last trip, given their values after one."""
         structures.assert_same_structure(self._structure, results, check_types=False)
         body = self.builder.body
-        with get_default_graph()._inside(body):
+        with get_default_graph().builder.inside(body):
             leaves = list(map(_next_value, self._leaves, structures.flatten(results)))
             tensors = [tensor for leaf in leaves for tensor in parts(leaf)]
         for start, before, after in zip(self._starts, body.parameters, tensors, strict=True):

@@ -70,7 +70,7 @@ def _own(op_type: str, inputs: Sequence[Tensor], blocks: Sequence[Block], count:
 
 
 def _set_results(graph: Graph, block: Block, results: Sequence[Tensor]) -> None:
-    with graph._inside(block):
+    with graph.builder.inside(block):
         block.results = [x if x.op.block is block else identity(x) for x in results]
 
 
@@ -91,11 +91,11 @@ class LoopBuilder:
     def __init__(self, graph: Graph) -> None:
         self._graph = graph
         self._initial: list[Tensor] = []
-        self.condition, self.body = graph._new_block(), graph._new_block()
+        self.condition, self.body = graph.builder.new_block(), graph.builder.new_block()
         self.trip = self._parameter(self.body, dtypes.int64, (), "trip")
 
     def _parameter(self, block: Block, dtype: Any, shape: Dims, name: str | None = None) -> Tensor:
-        with self._graph._inside(block):
+        with self._graph.builder.inside(block):
             return apply_op("LoopVariable", name=name, dtype=dtype, shape=shape)
 
     def carry(self, initial: Tensor, shape: Dims) -> Tensor:
@@ -107,7 +107,7 @@ class LoopBuilder:
 
     def finish(self, results: Sequence[Tensor], limit: Tensor, go: Tensor | None = None) -> Operation:
         """`results` are the next values of the loop variables, and `go` is the result of the condition."""
-        with self._graph._inside(self.condition):
+        with self._graph.builder.inside(self.condition):
             _set_results(self._graph, self.condition, [constant(True) if go is None else go])
         _set_results(self._graph, self.body, results)
         self.body.parameters.append(self.trip)
@@ -122,7 +122,7 @@ def export(block: Block, tensor: Tensor) -> Tensor:
     """
     op = block.owner
     is_loop = op.type == "While"
-    with op.graph._lock:
+    with op.graph.builder.lock:
         if tensor not in block.exported:
             is_tape = is_loop and tensor.op.block is block
             spec = TensorSpec(dtypes.list_of(tensor.dtype), None) if is_tape else tensor.spec

@@ -186,7 +186,7 @@ class Variable(TensorLike):
                 raise ValueError(f"variable '{scope[:-1]}' needs a fully known shape{refused}, not {format_dims(dims)}")
             self.handle = apply_op("VariableV2", name=scope, dtype=self.initial_value.dtype, shape=TensorShape(dims))
             self.initializer = assign(self.handle, self.initial_value).op
-            graph._initializers[self.handle] = self.initializer
+            graph.builder.initializers[self.handle] = self.initializer
             self._snapshot = apply_op("ReadVariableOp", [self.handle], "read")
         keys = [GraphKeys.GLOBAL_VARIABLES] if collections is None else list(collections)
         graph.add_to_collections(keys + [GraphKeys.TRAINABLE_VARIABLES] * self.trainable, self)
@@ -231,7 +231,7 @@ class Variable(TensorLike):
 
     def value(self) -> Tensor:
         """The tensor that ops see: one shared read, but a new one under control dependencies or in a block."""
-        scopes = self.graph._scopes
+        scopes = self.graph.builder.scopes
         return self.read_value() if scopes.controls or scopes.block else self._snapshot
 
     def read_value(self) -> Tensor:
