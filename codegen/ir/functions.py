@@ -33,10 +33,9 @@ def _remainder(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _sigmoid(x: np.ndarray) -> np.ndarray:
-    if x.dtype.kind == "c":
-        return 1 / (1 + np.exp(-x))
-    decay = np.exp(-np.abs(x.astype(np.float64)))
-    return np.where(x < 0, decay, 1) / (1 + decay)
+    wide, left = x.astype(np.result_type(x, np.float64)), x.real < 0
+    decay = np.exp(np.where(left, wide, -wide))
+    return np.where(left, decay, 1) / (1 + decay)
 
 
 def _shift(direction: np.ufunc) -> Callable[..., np.ndarray]:

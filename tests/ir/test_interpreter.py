@@ -22,6 +22,10 @@ def test_casts_to_integers_saturate():
     assert computed(ir.cast(x, "i4")) == [-1, 1, HIGHEST, LOWEST, 0]
 
 
+def test_a_complex_sigmoid_does_not_overflow():
+    assert computed(ir.sigmoid(ir.constant([-900 + 2j, 900 + 2j, 0], "c8"))) == [0, 1, 0.5]
+
+
 def test_random_bits_match_the_published_philox_vector():
     zero = ir.constant(0, "u8")
     assert computed(ir.random_bits(zero, zero)) == 0xE169C58D_6627E8D5
