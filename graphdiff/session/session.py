@@ -16,16 +16,16 @@ from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.nest import is_nested, map_leaves
 from graphdiff.session.config import ConfigProto, RunMetadata, RunOptions
 from graphdiff.session.feeds import as_feed, fed_tensor, flatten_feeds
+from graphdiff.session.inspection.rehearsal import Rehearsal
 from graphdiff.session.partition import runs_on_host
 from graphdiff.session.placement import Placer
 from graphdiff.session.plan import Plan
-from graphdiff.session.rehearsal import Rehearsal
 from graphdiff.session.store import Store
 
 if TYPE_CHECKING:
-    from graphdiff.session.explanation import Explanation
-    from graphdiff.session.nan_search import Culprit
-    from graphdiff.session.profiling import Profile
+    from graphdiff.session.inspection.explanation import Explanation
+    from graphdiff.session.inspection.nan_search import Culprit
+    from graphdiff.session.inspection.profiling import Profile
 
 KEPT_PLANS = 256
 _THEN_FEEDS = object()
@@ -131,7 +131,7 @@ class Session:
 
         A `target` such as `"sm_90"` gives the plan for that GPU, with its `ptx`, on any machine. No variable changes.
         """
-        from graphdiff.session.explanation import explain_plan
+        from graphdiff.session.inspection.explanation import explain_plan
 
         with self._lock:
             return self._rehearsal(fetches, feed_dict).perform(lambda rehearsal: explain_plan(rehearsal, target))
@@ -143,7 +143,7 @@ class Session:
 
         `trace` is a path for a Chrome trace.
         """
-        from graphdiff.session.profiling import profile_plan
+        from graphdiff.session.inspection.profiling import profile_plan
 
         with self._lock:
             profile = self._rehearsal(fetches, feed_dict).perform(profile_plan)
@@ -157,7 +157,7 @@ class Session:
 
         The result prints as a report, and has `op` and `forward_op`. If no op is at fault, a feed or a variable may be.
         """
-        from graphdiff.session.nan_search import find_culprit
+        from graphdiff.session.inspection.nan_search import find_culprit
 
         with self._lock:
             return find_culprit(self._rehearsal(fetches, feed_dict))

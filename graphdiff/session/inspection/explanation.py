@@ -8,12 +8,12 @@ import numpy as np
 
 from codegen import ir
 from codegen.backend import Listing
-from graphdiff.session.kernel_table import KernelSummary, kernel_table, summarise_kernels
+from graphdiff.session.inspection.kernel_table import KernelSummary, kernel_table, summarise_kernels
+from graphdiff.session.inspection.rehearsal import Rehearsal
+from graphdiff.session.inspection.tables import counted
 from graphdiff.session.lowering import lower_stage
 from graphdiff.session.plan import Plan
-from graphdiff.session.rehearsal import Rehearsal
 from graphdiff.session.steps import NativeStep
-from graphdiff.session.tables import counted
 
 
 class Explanation:

@@ -13,11 +13,11 @@ from codegen.backend import Piece
 from codegen.kernels.costs import work_by_origin
 from graphdiff.graph import Operation
 from graphdiff.graph.source import SourceLine
-from graphdiff.session.kernel_table import summarise_kernels
+from graphdiff.session.inspection.kernel_table import summarise_kernels
+from graphdiff.session.inspection.rehearsal import Rehearsal
+from graphdiff.session.inspection.tables import abbreviated, counted, op_types, table
 from graphdiff.session.lowering import lower_stage
-from graphdiff.session.rehearsal import Rehearsal
 from graphdiff.session.steps import NativeStep
-from graphdiff.session.tables import abbreviated, counted, op_types, table
 
 _SECONDS_OF_ROUNDS = 0.2
 _FEWEST_ROUNDS, _MOST_ROUNDS = 3, 200

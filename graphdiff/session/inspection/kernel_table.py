@@ -7,7 +7,7 @@ from codegen.kernels import Kernel, Schedule
 from codegen.kernels.costs import flops, traffic
 from codegen.kernels.printer import describe_loops
 from graphdiff.graph import Operation
-from graphdiff.session.tables import abbreviated, counted, op_types, table
+from graphdiff.session.inspection.tables import abbreviated, counted, op_types, table
 
 _MOST_LINES = 6
 _MOST_KERNELS = 200

@@ -11,11 +11,11 @@ import numpy as np
 from codegen import ir
 from graphdiff.graph import Operation, Tensor, format_dims
 from graphdiff.graph.errors import InvalidArgumentError
+from graphdiff.session.inspection.rehearsal import Rehearsal
 from graphdiff.session.lowering import lower_stage
 from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of
 from graphdiff.session.partition import is_leaf, uses_lists
 from graphdiff.session.pruning import PrunedGraph
-from graphdiff.session.rehearsal import Rehearsal
 from graphdiff.session.routes import Route, Values
 from graphdiff.session.steps import NativeStep
 
