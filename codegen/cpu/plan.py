@@ -15,6 +15,7 @@ from codegen.cpu.runtime.runner import runner, runtime_text
 from codegen.cpu.task import ALIGNMENT, Address, Routine, Slot, Task
 from codegen.kernels import Buffer, Window
 from codegen.passes.memory import across_loops, first_and_last_uses, plan_arena
+from codegen.sizes import round_up
 
 
 @dataclass(eq=False)
@@ -40,7 +41,7 @@ class Work:
 
     @property
     def scratch_bytes(self) -> int:
-        return max((task.scratch_bytes for task in self.steps), default=0)
+        return round_up(max((task.scratch_bytes for task in self.steps), default=0), ALIGNMENT)
 
     def lay_out_temporaries(self) -> tuple[dict[Buffer, int], int]:
         """Each one's offset in the arena, and the arena's size."""
@@ -84,7 +85,7 @@ class LinkedPlan:
                 Step.ARGUMENTS: position,
                 Step.CHUNKS: task.chunks,
                 Step.PARALLEL: task.parallel,
-                Step.SCRATCH_BYTES: task.scratch_bytes,
+                Step.SCRATCH_BYTES: round_up(task.scratch_bytes, ALIGNMENT),
                 Step.JUMP: task.jump.distance if task.jump else 0,
                 Step.JUMPS_IF_ZERO: task.jump.if_zero if task.jump else 0,
             }

@@ -57,7 +57,7 @@ class _Tables:
         self.constants = bytearray()
         self.arguments: list[tuple[int, int]] = []
         self.scratch_at = round_up(arena_bytes, ALIGNMENT)
-        self.arguments_at = self.scratch_at + round_up(work.scratch_bytes, ALIGNMENT)
+        self.arguments_at = self.scratch_at + work.scratch_bytes
         self._starts = work.first_arguments()
         self.steps: list[tuple[int, ...]] = []
         for task in work.steps:

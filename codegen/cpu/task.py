@@ -64,7 +64,7 @@ class Task:
     parallel: bool = False
     """Whether the work is worth sharing between threads: about 10 microseconds or more."""
     scratch_bytes: int = 0
-    """Private to the thread. What an earlier chunk left there is arbitrary."""
+    """Private to the thread, and rounded up to the alignment. What an earlier chunk left there is arbitrary."""
     jump: Jump | None = None
     """Taken after the task, which is not parallel."""
 

@@ -2,22 +2,15 @@
 
 import dataclasses
 import math
-from unittest import mock
 
 import numpy as np
 
 from codegen.cpu.products import emit_contraction
 from codegen.kernels import Body, Formula, Instruction
 from tests.support.accesses import hosts
-from tests.support.guard_pages import fenced
 from tests.support.tasks import run_tasks
 
 HOST = hosts()["native"]
-
-
-def _hostile_arena(count):
-    """Full of NaN, and fenced where the scratch ends."""
-    return fenced(np.full(-(-count // 64) * 64 or 64, 0xFF, np.uint8), at_end=True)
 
 
 def plain(store):
@@ -38,8 +31,7 @@ def stored(memory, kernel, number=0):
 def check(memory, kernel, tasks=None, host=HOST, epsilons=8):
     expected, dtype = exact_product(memory, kernel), kernel.left.buffer.dtype
     memory.arrays[kernel.finish.stores[0].buffer][:] = np.nan
-    with mock.patch("codegen.cpu.memory.aligned_bytes", _hostile_arena):
-        run_tasks(tasks or emit_contraction(kernel, host), memory.arrays, host)
+    run_tasks(tasks or emit_contraction(kernel, host), memory.arrays, host)
     tolerance = epsilons * np.finfo(dtype).eps * math.sqrt(math.prod(kernel.depth))
     np.testing.assert_allclose(stored(memory, kernel), expected, rtol=0, atol=tolerance)
 

@@ -10,6 +10,8 @@ import numpy as np
 from codegen.cpu import backend
 from codegen.cpu.plan import LinkedPlan
 from codegen.cpu.task import ALIGNMENT, Address
+from codegen.sizes import ceil_div, round_up
+from tests.support.fenced_scratch import with_fenced_scratch
 
 _protect = ctypes.CDLL(None).mprotect
 _protect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
@@ -17,7 +19,7 @@ _protect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 
 def fenced(values, at_end):
     """A flat copy that ends where forbidden memory starts, or starts where it ends."""
-    pages = -(-values.nbytes // mmap.PAGESIZE)
+    pages = ceil_div(values.nbytes, mmap.PAGESIZE)
     memory = np.frombuffer(mmap.mmap(-1, (pages + 2) * mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
     for page in (0, pages + 1):
         assert _protect(memory.ctypes.data + page * mmap.PAGESIZE, mmap.PAGESIZE, 0) == 0
@@ -43,7 +45,7 @@ class GuardedPlan:
         self._sides = [
             _Side(work, host, 1, at_end=True),
             _Side(work, host, threads, at_end=False),
-            _Side(work, host, threads, at_end=True, shares_an_arena=True),
+            _Side(work, host, threads, at_end=True, usual=True),
         ]
 
     def run(self, *arrays):
@@ -61,25 +63,42 @@ class GuardedPlan:
         return status
 
 
-class _Side:
-    """A plan in which each buffer, and the calling thread's scratch, is a block of its own."""
+class FencedPlan:
+    """A plan in which each constant, temporary and thread's scratch is a block of its own, against a guard.
 
-    def __init__(self, work, host, threads, at_end, shares_an_arena=False):
-        self._at_end, self._passed, self._rubbish = at_end, work.passed, 0xFF if at_end else 0x3C
-        self._state = {buffer: fenced(array, at_end) for buffer, array in work.bound.items()}
+    If it is `usual`, temporaries share an arena and threads keep their own scratch, as they do outside tests.
+    """
+
+    def __init__(self, work, host, threads, at_end, usual=False):
+        self._at_end, self.rubbish = at_end, 0xFF if at_end else 0x3C
         named = {x.buffer for task in work.steps for x in task.arguments if isinstance(x, Address)}
-        constants = {buffer: fenced(buffer.data, at_end) for buffer in named if buffer.data is not None}
-        temporaries = {} if shares_an_arena else {x: self.reserve(x.nbytes) for x in work.lay_out_temporaries()[0]}
-        self._plan = LinkedPlan(replace(work, bound=self._state | constants | temporaries), host, threads, self)
+        blocks = {buffer: fenced(buffer.data, at_end) for buffer in named if buffer.data is not None}
+        if not usual:
+            blocks |= {buffer: self.reserve(buffer.nbytes) for buffer in work.lay_out_temporaries()[0]}
+            self._scratch = [self.reserve(work.scratch_bytes) for _ in range(threads)]
+            work = with_fenced_scratch(work, host, self._scratch, at_end, self.rubbish)
+        self._plan = LinkedPlan(replace(work, bound={**work.bound, **blocks}), host, threads, self)
 
     def reserve(self, nbytes):
-        return fenced(np.full(-(-nbytes // ALIGNMENT) * ALIGNMENT, self._rubbish, np.uint8), self._at_end)
+        return fenced(np.full(round_up(nbytes, ALIGNMENT), self.rubbish, np.uint8), self._at_end)
+
+    def run(self, *arrays):
+        return self._plan.run(*arrays)
+
+
+class _Side:
+    """A `FencedPlan` with fenced copies of its own of the feeds, results and variables."""
+
+    def __init__(self, work, host, threads, at_end, usual=False):
+        self._at_end, self._passed = at_end, work.passed
+        self._state = {buffer: fenced(array, at_end) for buffer, array in work.bound.items()}
+        self._plan = FencedPlan(replace(work, bound=self._state), host, threads, at_end, usual)
 
     def run(self, given):
         passed = {buffer: fenced(given[buffer], self._at_end) for buffer in self._passed}
         for buffer, copy in passed.items():
             if buffer.kind == "result":
-                copy.view(np.uint8)[:] = self._rubbish
+                copy.view(np.uint8)[:] = self._plan.rubbish
         for buffer, copy in self._state.items():
             copy[:] = given[buffer].ravel()
         return self._plan.run(*passed.values()), passed | self._state
