@@ -244,6 +244,15 @@ def contract(left: Value, right: Value, batch_rank: int = 0, depth_rank: int = 1
     return v.Contract((left, right), left.dtype, shape, batch_rank, depth_rank, origin=_origin())
 
 
+def product_as_sum(product: v.Contract) -> Value:
+    """The same as a reduction of elementwise products."""
+    left, right = product.operands
+    batch, rows_end = product.batch_rank, left.rank - product.depth_rank
+    rows = reshape(left, left.shape + (1,) * (product.rank - rows_end))
+    columns = reshape(right, right.shape[:batch] + (1,) * (rows_end - batch) + right.shape[batch:])
+    return reduce("add", rows * columns, range(rows_end, left.rank))
+
+
 def gather(table: Value, indices: Value) -> Value:
     _require_kind("gather's index", indices, "iu")
     _axis(table, 0)

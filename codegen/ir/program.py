@@ -1,6 +1,6 @@
 """A stage of a run, as a pure function: (feeds, state) to (results, writes)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -40,6 +40,9 @@ class Program:
     @property
     def roots(self) -> list[Value]:
         return [*(check.holds for check in self.checks), *self.results, *self.writes.values()]
+
+    def with_roots(self, roots: Sequence[Value]) -> "Program":
+        return self.map_roots(dict(zip(self.roots, roots, strict=True)).__getitem__)
 
     def map_roots(self, change: Callable[[Value], Value]) -> "Program":
         return replace(

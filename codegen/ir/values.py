@@ -10,9 +10,12 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cache
+from operator import attrgetter
 from typing import Any, Literal, Self
 
 import numpy as np
+
+from codegen.ordering import post_order
 
 Shape = tuple[int, ...]
 Combiner = Literal["add", "mul", "max", "min"]
@@ -239,24 +242,7 @@ class Scatter(Value):
 
 def topological_order(roots: Iterable[Value]) -> list[Value]:
     """Every value that `roots` need, each after its operands."""
-    order: list[Value] = []
-    seen: set[Value] = set()
-    for root in roots:
-        if root in seen:
-            continue
-        seen.add(root)
-        stack = [(root, iter(root.operands))]
-        while stack:
-            value, pending = stack[-1]
-            for operand in pending:
-                if operand not in seen:
-                    seen.add(operand)
-                    stack.append((operand, iter(operand.operands)))
-                    break
-            else:
-                order.append(value)
-                stack.pop()
-    return order
+    return post_order(roots, attrgetter("operands"))
 
 
 def is_call(value: Value, *functions: str) -> bool:

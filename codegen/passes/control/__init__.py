@@ -1,6 +1,6 @@
 """Simplifies a program together with its branches and loops. Each block is visited a fixed number of times."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from codegen import ir
@@ -18,15 +18,9 @@ def simplify_with_control(program: ir.Program, tuning: Tuning) -> ir.Program:
     """As `simplify`. Afterwards no loop or branch has an empty operand or output."""
     if not _has_control(program.roots):
         return simplify(program)
+    roots = _simplify_nested(tuning, Pruner()(program.roots))
     # A gradient's loop may turn out not to read a tape, which an earlier loop then need not write.
-    steps: list[Callable[[Sequence[ir.Value]], list[ir.Value]]] = [
-        Pruner(),
-        partial(_simplify_nested, tuning),
-        Pruner(),
-    ]
-    for step in steps:
-        program = program.map_roots(dict(zip(program.roots, step(program.roots), strict=True)).__getitem__)
-    return simplify(program)
+    return simplify(program.with_roots(Pruner()(roots)))
 
 
 def _has_control(roots: Sequence[ir.Value]) -> bool:

@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.ir import Combiner, Shape
 from codegen.kernels import Buffer, Kernel
+from codegen.ordering import post_order
 from codegen.passes.fuse.layouts import Axis, Cuts, Layout, contiguous, cuts_of, nest_together, normalised, strided
 
 
@@ -19,6 +21,9 @@ class Read(NamedTuple):
     layout: Layout
     direct: bool
     """Whether this is the whole node in its own order, so that it need not pass through memory."""
+
+
+_node_of = attrgetter("node")
 
 
 def read(node: Node, layout: Layout | None = None) -> Read:
@@ -204,24 +209,7 @@ def _pieces_within(whole: Read, place: Layout) -> list[tuple[Read, Layout]] | No
 
 def in_order(roots: Iterable[Node]) -> list[Node]:
     """Every node that `roots` need, each after its inputs."""
-    order: list[Node] = []
-    seen: set[Node] = set()
-    for root in roots:
-        if root in seen:
-            continue
-        seen.add(root)
-        stack = [(root, iter(root.inputs))]
-        while stack:
-            node, pending = stack[-1]
-            for source, _, _ in pending:
-                if source not in seen:
-                    seen.add(source)
-                    stack.append((source, iter(source.inputs)))
-                    break
-            else:
-                order.append(node)
-                stack.pop()
-    return order
+    return post_order(roots, lambda node: map(_node_of, node.inputs))
 
 
 def users_of(order: Sequence[Node]) -> dict[Node, list[Node]]:

@@ -16,9 +16,7 @@ def legalise_around_blocks(program: ir.Program, legalise: Callable[[ir.Program],
     inputs = {value: ir.Input((), value.dtype, value.shape, origin=value.origin) for value in cut}
     operands = [x for node in nodes for x in node.operands]
     whole = replace(program, feeds=(*program.feeds, *inputs.values()), results=(*program.results, *operands))
-    legal = legalise(
-        whole.map_roots(dict(zip(whole.roots, ir.substitute(whole.roots, inputs), strict=True)).__getitem__)
-    )
+    legal = legalise(whole.with_roots(ir.substitute(whole.roots, inputs)))
 
     def legal_block(block: ir.Block) -> ir.Block:
         body = legalise(ir.Program(block.inputs, block.results))

@@ -9,6 +9,7 @@ import math
 import numpy as np
 
 from codegen import ir
+from codegen.ir.build import product_as_sum
 from codegen.passes.simplify.engine import rewrite
 from codegen.passes.simplify.matching import axis_groups, narrowed, stretched_axes
 
@@ -97,14 +98,12 @@ def shallow_product_as_multiply(product: ir.Contract) -> ir.Value | None:
 @rewrite(ir.Contract)
 def small_products_as_sums(product: ir.Contract) -> ir.Value | None:
     """A batch of dot products, or of tiny matrices, is better as a reduction, which fuses and can run on a tile."""
-    left, right = product.operands
-    batch, rows_end = product.batch_rank, left.rank - product.depth_rank
-    count, columns = math.prod(left.shape[:batch]), product.shape[rows_end:]
+    left = product.operand
+    count, columns = math.prod(left.shape[: product.batch_rank]), product.shape[left.rank - product.depth_rank :]
     is_small = product.size == count or left.size * math.prod(columns) <= MOST_SUMMED_PRODUCTS * count
     if count == 1 or not is_small or product.dtype.kind != "f" or product.dtype == np.float16:
         return None
-    right = ir.reshape(right, right.shape[:batch] + (1,) * (rows_end - batch) + right.shape[batch:])
-    return ir.reduce("add", ir.reshape(left, left.shape + (1,) * len(columns)) * right, range(rows_end, left.rank))
+    return product_as_sum(product)
 
 
 @rewrite(ir.Contract)
