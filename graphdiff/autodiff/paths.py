@@ -20,7 +20,7 @@ def read_places(op: Operation) -> Sequence[int]:
     """The inputs whose elements matter."""
     if op.definition.reads_only_shapes:
         return static_positions(op)
-    return [place for place in range(len(op.inputs)) if place not in getattr(op.definition, "shape_inputs", ())]
+    return [place for place in range(len(op.inputs)) if place not in op.definition.shape_inputs]
 
 
 def ancestors(
@@ -51,7 +51,7 @@ def between(
     for op in ops:
         if wanted.isdisjoint(op.inputs) or GRADIENTS.get(op.gradient_type, LookupError) is None:
             continue
-        ignored = getattr(op.definition, "shape_inputs", ())
+        ignored = op.definition.shape_inputs
         if ignored and wanted.isdisjoint(x for place, x in enumerate(op.inputs) if place not in ignored):
             continue
         path.append(op)

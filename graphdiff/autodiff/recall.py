@@ -89,7 +89,7 @@ def _is_pure(op: Operation) -> bool:
 def _value_inputs(op: Operation) -> list[Tensor]:
     if op.definition.reads_only_shapes:
         return [op.inputs[position] for position in static_positions(op)]
-    ignored = getattr(op.definition, "shape_inputs", ())
+    ignored = op.definition.shape_inputs
     return [x for position, x in enumerate(op.inputs) if position not in ignored]
 
 

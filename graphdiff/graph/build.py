@@ -60,11 +60,13 @@ def constant(
             raise TypeError(f"expected a value of shape {format_dims(dims)}, not {format_dims(array.shape)}")
         if not is_known(dims) or array.size > max(math.prod(dims), 1):
             raise ValueError(f"a value of shape {format_dims(array.shape)} does not fit shape {format_dims(dims)}")
-        array = _filled(array.ravel() if array.size else np.zeros(1, array.dtype), dims)
+        array = _filled(array.ravel(), dims)
     return _add_constant(get_default_graph(), array, name)
 
 
 def _filled(elements: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if elements.size == 0:
+        elements = np.array(b"" if elements.dtype == object else 0, elements.dtype)
     if elements.size == 1:
         return np.broadcast_to(elements.reshape(()), shape)
     return np.pad(elements, (0, math.prod(shape) - elements.size), "edge").reshape(shape)
@@ -90,7 +92,7 @@ def convert_to_tensor(
 
 def convert_matching(*values: Any) -> list[Tensor]:
     """Tensors for the operands of one op. Numbers and arrays take the dtype and the graph of the first tensor."""
-    model = _find_tensor(values)
+    model = _find_tensor([x for x in values if isinstance(x, TensorLike)] or values)
     if model is None:
         model = convert_to_tensor(values[0])
         values = (model, *values[1:])
@@ -116,12 +118,18 @@ def _convert(value: Any, dtype: DType | None, name: str | None, graph: Graph) ->
             raise ValueError(f"expected {dtype.name}, but '{tensor.name}' is {tensor.dtype.name}; use tf.cast")
         return tensor
     model = _find_tensor(value)
-    if model is None:
-        return _add_constant(graph, as_array(value, dtype), name)
-    items = [
-        x._as_tensor() if isinstance(x, TensorLike) else _convert(x, model.dtype, None, model.graph) for x in value
-    ]
-    return _convert(apply_op("Pack", items, name or "packed", axis=0, N=len(items)), dtype, None, graph)
+    return _add_constant(graph, as_array(value, dtype), name) if model is None else _packed(value, dtype, name, model)
+
+
+def _packed(items: Iterable[Any], dtype: DType | None, name: str | None, model: TensorLike) -> Tensor:
+    """A list that holds tensors, `model` first. They are cast to `dtype` if it is given, and integers always are."""
+    wanted, tensors = dtype or model.dtype, []
+    for item in items:
+        x = _convert(item, wanted if _find_tensor(item) is None else None, None, model.graph)
+        if x.dtype is not wanted and (dtype is not None or (x.dtype.is_integer and wanted.is_integer)):
+            x = apply_op("Cast", [x], SrcT=x.dtype, DstT=wanted)
+        tensors.append(x)
+    return apply_op("Pack", tensors, name or "packed", axis=0, N=len(tensors))
 
 
 def is_tensor(x: Any) -> bool:

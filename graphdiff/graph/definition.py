@@ -82,6 +82,8 @@ class Op:
     """The inputs whose values decide a shape. They reach `lower` as NumPy arrays. Negative indices count back."""
     reads_only_shapes: ClassVar[bool] = False
     """The outputs depend on the shapes of the inputs (static ones aside) and never on their elements."""
+    shape_inputs: ClassVar[tuple[int, ...]] = ()
+    """The inputs of which only the shape is read, so that no gradient goes to them."""
     updates: ClassVar[tuple[int, ...]] = ()
     """The inputs that are variables to be written. Output `k` is the new value of input `updates[k]`."""
     overwrites: ClassVar[bool] = False

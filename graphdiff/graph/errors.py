@@ -67,6 +67,12 @@ class NotFoundError(OpError):
     error_code = 5
 
 
+class AlreadyExistsError(OpError):
+    """A file is in the way."""
+
+    error_code = 6
+
+
 class PermissionDeniedError(OpError):
     """A file may not be read or written."""
 

@@ -21,6 +21,7 @@ class GraphKeys:
     TRAINABLE_VARIABLES = "trainable_variables"
     MODEL_VARIABLES = "model_variables"
     MOVING_AVERAGE_VARIABLES = "moving_average_variables"
+    METRIC_VARIABLES = "metric_variables"
     GLOBAL_STEP = "global_step"
     LOSSES = "losses"
     REGULARIZATION_LOSSES = "regularization_losses"
@@ -30,6 +31,12 @@ class GraphKeys:
     WEIGHTS = "weights"
     BIASES = "biases"
     ACTIVATIONS = "activations"
+    METRIC_VARIABLES = "metric_variables"
+    QUEUE_RUNNERS = "queue_runners"
+    TABLE_INITIALIZERS = "table_initializer"
+    SAVERS = "savers"
+    INIT_OP = "init_op"
+    SUMMARY_OP = "summary_op"
 
 
 class Graph:
@@ -184,6 +191,11 @@ class Graph:
         """A copy of a collection. With `scope`, only the items whose names start with that regular expression."""
         items = self._collections.get(name, [])
         return [x for x in items if scope is None or (hasattr(x, "name") and re.match(scope, x.name))]
+
+    @property
+    def collections(self) -> list[str]:
+        """The same as `get_all_collection_keys()`."""
+        return self.get_all_collection_keys()
 
     def get_all_collection_keys(self) -> list[str]:
         """The names of the collections."""

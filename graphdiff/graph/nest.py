@@ -4,12 +4,12 @@ Where the user can see the order of the leaves, it must be TensorFlow's, with so
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MappingView
 from typing import Any
 
 
 def is_nested(value: Any) -> bool:
-    return isinstance(value, list | tuple | Mapping)
+    return isinstance(value, list | tuple | Mapping | MappingView)
 
 
 def flatten(structure: Any) -> list[Any]:
@@ -29,7 +29,9 @@ def map_leaves(function: Callable[[Any], Any], structure: Any) -> Any:
 
 
 def with_children(structure: Any, children: list[Any]) -> Any:
-    """A container of the same kind, with other items or values."""
+    """A container of the same kind, with other items or values. A dict's view becomes a list."""
+    if isinstance(structure, MappingView):
+        return children
     kind: Any = type(structure)
     if not isinstance(structure, Mapping):
         return kind(*children) if hasattr(kind, "_fields") else kind(children)

@@ -24,7 +24,7 @@ class Operation:
     """One node of a graph. Ops are made by functions such as `tf.matmul`, and never change what they compute.
 
     `source` is the user's line. An op made by `gradients` has the op that it differentiates as `forward_op`, shares
-    that op's line, and has a `derivative_order` above 0.
+    that op's line, and has a `derivative_order` above 0. `definition` and the members after it are the compiler's.
     """
 
     graph: Graph
@@ -56,8 +56,15 @@ class Operation:
         if name == "_gradient_op_type" and self.gradient_type != self.type:
             return self.gradient_type.encode()
         if name == "T" and self.inputs:
-            return self.inputs[0].dtype
+            return self._data_type()
         raise ValueError(f"{self.type} '{self.name}' has no attr named {name!r}")
+
+    def _data_type(self) -> DType:
+        """The type of the input that is worked on, which may come after a shape, an axis or a condition."""
+        types = [x.dtype for x in self.inputs]
+        inexact = [dtype for dtype in types if dtype.kind in "fc"]
+        passed_on = [y.dtype for y in self.outputs if y.dtype in types]
+        return [*inexact, *passed_on, *types][0]
 
     def values(self) -> tuple[Tensor, ...]:
         """The outputs."""
@@ -72,6 +79,10 @@ class Operation:
 
     def __repr__(self) -> str:
         return f"<tf.Operation '{self.name}' type={self.type}>"
+
+
+class _NoValueError(NotImplementedError, TypeError):
+    """TensorFlow raises the first of these, and NumPy's callers expect the second."""
 
 
 class Reference:
@@ -143,7 +154,7 @@ class TensorLike:
         raise NotImplementedError
 
     def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise TypeError(f"{self!r} has no value until it is run, so it cannot become a NumPy array")
+        raise _NoValueError(f"{self!r} has no value until it is run, so it cannot become a NumPy array")
 
 
 class Tensor(TensorLike):
@@ -207,6 +218,14 @@ class Tensor(TensorLike):
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"'{self.name}' has no truth value until it is run; test `is not None`, or use tf.cond")
+
+    def __index__(self) -> int:
+        """An integer scalar whose value is known serves as an `int`, and can then no longer be fed."""
+        value = self.spec.value if self.dtype.is_integer and self.spec.shape == () else None
+        if value is None:
+            raise TypeError(f"{self!r} is not an integer that is known before the run")
+        self.graph.prevent_feeding(self)
+        return int(value)
 
     def __iter__(self) -> Iterator[Tensor]:
         shape = self.spec.shape

@@ -40,6 +40,8 @@ class name_scope:
     """Prefix the names of new ops with `name`, or else `default_name`. They go into the graph of `values`."""
 
     def __init__(self, name: str | None, default_name: str | None = None, values: Iterable[Any] | None = None) -> None:
+        if not isinstance(default_name, str | None):
+            raise TypeError(f"default_name must be a string, not {default_name!r}; pass tensors as values=")
         self.name = default_name if name is None else name
         self._values = () if values is None else list(values)
         self._entries: list[ExitStack] = []

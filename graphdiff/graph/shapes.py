@@ -243,6 +243,11 @@ class TensorShape:
         if self.rank not in (None, rank):
             raise ValueError(f"shape {self} must have rank {rank}")
 
+    def assert_same_rank(self, other: Any) -> None:
+        """Raise `ValueError` if the two ranks are known to differ."""
+        if (dims := as_dims(other)) is not None:
+            self.assert_has_rank(len(dims))
+
     def assert_is_compatible_with(self, other: Any) -> None:
         """Raise `ValueError` unless some tensor could have both shapes."""
         self.merge_with(other)
@@ -258,7 +263,11 @@ class TensorShape:
     def __getitem__(self, key: Any) -> Any:
         if not isinstance(key, slice):
             return self._wrap(None if self._dims is None else self._dims[key])
-        return TensorShape(None if self._dims is None else self._dims[key])
+        if self._dims is not None:
+            return TensorShape(self._dims[key])
+        # As in TensorFlow, a slice with both ends counted from the front takes those axes to exist.
+        is_bounded = key.stop is not None and key.stop >= 0 and (key.start or 0) >= 0
+        return TensorShape(([None] * key.stop)[key] if is_bounded else None)
 
     def __iter__(self) -> Iterator[Any]:
         return map(self._wrap, self.as_list())

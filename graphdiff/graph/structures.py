@@ -7,7 +7,7 @@ from graphdiff.graph import nest
 
 
 def is_nested(seq: Any) -> bool:
-    """Whether `seq` is a list, a tuple or a dict."""
+    """Whether `seq` is a list, a tuple, a dict or a view of one."""
     return nest.is_nested(seq)
 
 

@@ -88,7 +88,7 @@ def batched_definition(inner: Operation) -> type[Op]:
     return _definition(
         issubclass(kind, HostOp),
         static_inputs=tuple(static_positions(inner)),
-        shape_inputs=getattr(kind, "shape_inputs", ()),
+        shape_inputs=kind.shape_inputs,
         is_random=kind.is_random,
         stateful=kind.stateful,
     )

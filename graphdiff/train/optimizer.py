@@ -1,6 +1,6 @@
 """The base class of the optimizers that run in the graph."""
 
-from collections.abc import Iterable, ValuesView
+from collections.abc import Iterable
 from typing import Any
 
 from graphdiff.autodiff.gradients import gradients
@@ -88,13 +88,11 @@ class Optimizer:
         if not loss.dtype.is_floating:
             raise ValueError(f"the loss '{loss.name}' must be floating, not {loss.dtype.name}")
         with loss.graph.as_default():
-            variables = trainable_variables() if var_list is None else var_list
-        variables = flatten(list(variables) if isinstance(variables, ValuesView) else variables)
+            variables = trainable_variables() if var_list is None else flatten(var_list)
         if not variables:
             raise ValueError("there are no variables to optimize")
-        return list(
-            zip(gradients(loss, variables, grad_loss, aggregation_method=aggregation_method), variables, strict=True)
-        )
+        grads = gradients(loss, variables, grad_loss, aggregation_method=aggregation_method)
+        return list(zip(grads, variables, strict=True))
 
     def apply_gradients(
         self,

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from graphdiff.graph import GraphKeys
 from graphdiff.graph.defaults import session_or_default
 
 
 def start_queue_runners(
-    sess: Any = None, coord: Any = None, daemon: bool = True, start: bool = True, collection: str = "queue_runners"
+    sess: Any = None,
+    coord: Any = None,
+    daemon: bool = True,
+    start: bool = True,
+    collection: str = GraphKeys.QUEUE_RUNNERS,
 ) -> list[Any]:
     """The threads of the runners in a collection. graphdiff has no queues, so there are none but a program's own."""
     sess = session_or_default(sess)

@@ -57,6 +57,7 @@ def test_bools_are_numbers(session):
 def test_a_shape_reshapes_or_fills(session):
     assert session.run(tf.constant([1, 2], shape=[2, 2])).tolist() == [[1, 2], [2, 2]]
     assert session.run(tf.constant(7.0, shape=[2, 1]) + 1).tolist() == [[8], [8]]
+    assert session.run(tf.constant([], tf.string, [2])).tolist() == [b"", b""]
     with pytest.raises(ValueError, match="does not fit"):
         tf.constant([1, 2, 3], shape=[2])
     with pytest.raises(TypeError):
@@ -74,6 +75,24 @@ def test_a_constant_shares_no_memory(session):
 def test_lists_that_hold_tensors_are_stacked(session):
     x = tf.placeholder(tf.float64, [])
     assert session.run(tf.convert_to_tensor([[x, 0.1], [2, x]]), {x: 5}).tolist() == [[5, 0.1], [2, 5]]
+
+
+def test_the_tensors_in_a_list_are_cast_to_the_dtype_that_is_wanted(session):
+    n, x = tf.placeholder(tf.int32, []), tf.constant([0.5, 0.25])
+    fetches = [x * [n, 8], tf.multiply([[n, 8]], x), tf.reshape(x, [tf.constant(1, tf.int64), n])]
+    assert [y.tolist() for y in session.run(fetches, {n: 2})] == [[1, 2], [[1, 2]], [[0.5, 0.25]]]
+    with pytest.raises(TypeError, match="dtypes differ"):
+        tf.convert_to_tensor([x[0], n])
+
+
+def test_a_known_integer_serves_as_an_int(graph):
+    extents = tf.shape(tf.placeholder(tf.float32, [None, 3]))
+    width = extents[1]
+    assert tf.get_variable("v", [width, 2]).shape == [3, 2] and list(range(width)) == [0, 1, 2]
+    assert not graph.is_feedable(width)
+    for other in extents[0], tf.constant(3.0), tf.constant([3]):
+        with pytest.raises(TypeError, match="not an integer that is known"):
+            int(other)
 
 
 def test_dtype_is_required_but_preferred_dtype_is_not():

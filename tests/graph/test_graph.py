@@ -106,6 +106,7 @@ def test_collections_are_copied_and_filtered():
     tf.global_variables().clear()
     assert tf.global_variables() == [inside, frozen] and tf.local_variables() == [local]
     assert tf.trainable_variables() == tf.global_variables("net/") == [inside]
+    assert inside.graph.collections == ["variables", "trainable_variables", "local_variables"]
 
 
 def test_a_finalized_graph_does_not_change(graph):
@@ -131,6 +132,8 @@ def test_a_tensor_is_not_mistaken_for_its_value():
     for misuse in [bool, list, np.asarray, tf.constant]:
         with pytest.raises(TypeError):
             misuse(x)
+    with pytest.raises(NotImplementedError, match="NumPy array"):
+        np.array(x)
     assert [row.shape for row in tf.ones([2, 3])] == [[3], [3]]
 
 
@@ -140,6 +143,16 @@ def test_a_name_scope_object_can_be_used_twice():
         with scope:
             names.append(tf.no_op().name)
     assert (scope.name, names) == ("layer", ["layer/NoOp", "layer_1/NoOp"])
+
+
+def test_tensors_given_as_a_default_name_are_refused():
+    with pytest.raises(TypeError, match="values="):
+        tf.name_scope("layer", [tf.constant(1)])
+
+
+def test_the_attr_t_is_the_type_of_the_data():
+    ys = [tf.where([True], [1], [2]), tf.fill([1], 2.0), tf.split(np.ones(2), 2)[0], tf.less(np.int8(1), 2)]
+    assert [y.op.get_attr("T") for y in ys] == [tf.int32, tf.float32, tf.float64, tf.int8]
 
 
 def test_references_are_keys():

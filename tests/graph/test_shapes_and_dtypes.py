@@ -42,6 +42,14 @@ def test_shapes_merge_and_compare():
         tf.TensorShape([2.5])
 
 
+def test_an_unknown_rank_is_sliced_and_compared():
+    unknown = tf.TensorShape(None)
+    assert [unknown[key].ndims for key in np.s_[:2, 1:4, 1:, -2:1, :-1]] == [2, 3, None, None, None]
+    unknown.assert_same_rank([1])
+    with pytest.raises(ValueError, match="rank 2"):
+        unknown[:1].assert_same_rank([1, 2])
+
+
 def test_dimensions_act_as_integers():
     unknown, six = tf.TensorShape([None, 6])
     assert (six.value, unknown.value) == (6, None)

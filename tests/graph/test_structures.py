@@ -14,6 +14,12 @@ def test_leaves_come_in_the_order_of_sorted_keys_and_go_back():
     assert tf.nest.map_structure(max, {"a": 1, "b": 5}, {"b": 2, "a": 3}) == {"a": 3, "b": 5}
 
 
+def test_a_view_of_a_dict_is_a_sequence():
+    ops = {"b": tf.no_op(), "a": tf.no_op()}
+    assert tf.group(ops.values()).control_inputs == [ops["b"], ops["a"]]
+    assert tf.nest.map_structure(str.upper, ops.keys()) == ["B", "A"]
+
+
 def test_structures_that_differ_are_refused():
     tf.nest.assert_same_structure([1, (2,)], (1, [2]), check_types=False)
     with pytest.raises(TypeError, match=r"\[.\] and \(.,\)"):

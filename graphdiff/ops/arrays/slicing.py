@@ -184,7 +184,7 @@ def _bound(value: Any) -> Any:
     """One integer of an index, as an `int` or an int64 scalar."""
     if is_tensor(value) and value.dtype.is_integer and value.shape.rank in (0, None):
         return cast(value, dtypes.int64)
-    if isinstance(value, bool | np.bool_) or not hasattr(value, "__index__") or np.ndim(value):
+    if isinstance(value, bool | np.bool_ | Tensor) or not hasattr(value, "__index__") or np.ndim(value):
         raise TypeError(
             f"an index holds integers, integer scalars, slices, ... and tf.newaxis, not {value!r}; "
             "see tf.gather and tf.boolean_mask"
