@@ -20,6 +20,7 @@ PASSES = {
     "rank_at_least": (lambda x: tf.assert_rank_at_least(x, 1), "11101"),
     "rank_in": (lambda x: tf.assert_rank_in(x, [0, 2]), "00010"),
     "shapes": (lambda x: tf.debugging.assert_shapes([(tf.ones([3, 2]), (3, "N")), (x, ("N",))]), "11100"),
+    "last_axes": (lambda x: tf.debugging.assert_shapes([(x[None], ("*", 1, ".")), (x, (..., "2"))]), "11100"),
     "increasing": (lambda x: tf.Assert(tf.is_strictly_increasing(x), [x]), "01111"),
     "non_decreasing": (lambda x: tf.Assert(tf.is_non_decreasing(-x), [x]), "10011"),
 }

@@ -24,10 +24,10 @@ def test_labels_may_group_their_rows_differently_or_be_shared(session):
     expected = -(labels * log_softmax(logits, 1)).sum(1)
     entropy = tf.nn.softmax_cross_entropy_with_logits
     cube = logits.reshape(2, 3, 4)
-    flat, grouped, shared = session.run(
-        [entropy(labels.reshape(2, 3, 4), logits), entropy(labels, cube), entropy(labels[:1], cube)]
-    )
-    np.testing.assert_allclose(flat, expected)
+    fed, cubic = tf.placeholder(tf.float64), labels.reshape(2, 3, 4)
+    fetches = [entropy(cubic, logits), entropy(fed, logits), entropy(labels, cube), entropy(labels[:1], cube)]
+    *flat, grouped, shared = session.run(fetches, {fed: cubic})
+    np.testing.assert_allclose(flat, [expected] * 2)
     np.testing.assert_allclose(grouped, expected.reshape(2, 3))
     np.testing.assert_allclose(shared, -log_softmax(cube, 2)[..., 0])
 
@@ -67,16 +67,27 @@ def test_op_types_are_tensorflows():
     assert [y.op.type for y in ys] == ["FusedBatchNormV3", "LRN", "L2Loss", "BiasAdd", "Softmax"]
 
 
+def test_activations_have_their_names():
+    assert [f.__name__ for f in (tf.nn.relu, tf.nn.relu6, tf.nn.softplus)] == ["relu", "relu6", "softplus"]
+
+
+def test_a_rectifier_does_not_hide_an_infinite_gradient(session):
+    x, seed = tf.constant([-1.0, -1, 1, 7]), tf.placeholder(tf.float32, [4])
+    grads = [tf.gradients(f(x), x, seed)[0] for f in (tf.nn.relu, tf.nn.relu6)]
+    found = session.run(grads, {seed: [2, np.inf, np.inf, np.inf]})
+    np.testing.assert_array_equal(found, [[0, np.nan, np.inf, np.inf], [0, np.nan, np.inf, np.nan]])
+
+
 def test_dropout_keeps_the_mean_and_its_gradient_has_the_same_mask(session):
     x, keep_prob = tf.ones([200, 100]), tf.placeholder(tf.float32)
     y = tf.nn.dropout(x, keep_prob, seed=1)
-    fetches = [y, tf.gradients(y, x)[0], tf.nn.dropout(x, rate=0.5, noise_shape=[None, 1], seed=2)]
+    fetches = [y, tf.gradients(y, x)[0], tf.nn.dropout(x, rate=0.5, noise_shape=[tf.Dimension(None), 1], seed=2)]
     value, grad, by_row = session.run(fetches, {keep_prob: 0.8})
     np.testing.assert_allclose(np.unique(value), [0, 1.25], rtol=1e-6)
     assert abs(value.mean() - 1) < 0.02 and (value == grad).all()
     assert np.unique(by_row.sum(1)).tolist() == [0, 200]
     assert (session.run(fetches, {keep_prob: 0.8})[0] != value).any()
-    assert (session.run(fetches, {keep_prob: 1})[0] == 1).all()
+    assert (session.run(fetches, {keep_prob: [1]})[0] == 1).all()
 
 
 @pytest.mark.parametrize(

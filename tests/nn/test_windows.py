@@ -118,6 +118,14 @@ def test_windows_may_be_dimensions_arrays_or_whole_floats():
         assert tf.nn.avg_pool(x, ksize, ksize, b"VALID").shape.as_list() == [None, 1, 2, 3]
 
 
+def test_a_gradient_function_can_pass_a_convolutions_attrs_back(session):
+    x, w = tf.ones([1, 4, 4, 1]), tf.constant(np.float32(uniform((2, 2, 1, 1))))
+    y = tf.nn.conv2d(x, w, 2, "SAME")
+    attrs = {key: y.op.get_attr(key) for key in ["strides", "padding", "use_cudnn_on_gpu", "data_format", "dilations"]}
+    grad = tf.nn.conv2d_backprop_input(tf.shape(x), w, tf.ones_like(y), **attrs)
+    np.testing.assert_allclose(session.run(grad)[0, :, :, 0], np.tile(uniform((2, 2, 1, 1)).squeeze(), (2, 2)), 1e-6)
+
+
 def test_gradients_know_the_rank_of_an_input_that_has_none():
     x = tf.placeholder(tf.float32)
     ys = tf.nn.max_pool(x, 2, 2, "SAME"), tf.nn.avg_pool(x, 2, 2, "SAME"), tf.nn.lrn(x)
@@ -146,6 +154,7 @@ def test_blocks_with_channels_first(session):
         (lambda x, w: tf.nn.avg_pool(tf.complex(x, x), 2, 2, "SAME"), TypeError, "AvgPool.*complex64"),
         (lambda x, w: tf.nn.max_pool(tf.complex(x, x), 2, 2, "SAME"), TypeError, "MaxPool.*complex64"),
         (lambda x, w: tf.nn.max_pool(x, 0, 1, "SAME"), ValueError, "ksize must be positive"),
+        (lambda x, w: tf.image.resize_area(x, [2, 2], half_pixel_centers=True), TypeError, "half_pixel_centers"),
         (lambda x, w: tf.depth_to_space(x, 2), ValueError, "3, is not a multiple of 4"),
         (lambda x, w: tf.space_to_batch_nd(x, [3], [[0, 1]]), ValueError, "5, is not a multiple of 3"),
         (lambda x, w: tf.batch_to_space_nd(x, [2], [[5, 4]]), ValueError, "cannot be cropped"),

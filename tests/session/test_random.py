@@ -94,3 +94,9 @@ def test_shuffle_permutes_rows_and_has_a_gradient(session):
     (first, gradient), second = session.run([shuffled, slope], {x: rows}), session.run(shuffled, {x: rows})
     assert sorted(first.tolist()) == rows.tolist() != first.tolist() != second.tolist()
     np.testing.assert_array_equal(gradient, 2 * rows)
+
+
+def test_seeds_may_be_floats_and_logits_integers(session):
+    tf.set_random_seed(1.0e9)
+    draws = session.run([tf.multinomial([[0, 0, -99]], 50, seed=seed) for seed in (7, 7.0)])
+    assert draws[0].tolist() == draws[1].tolist() and set(draws[0].flat) == {0, 1}

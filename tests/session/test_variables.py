@@ -164,7 +164,7 @@ def test_parts_of_a_variable_are_assigned(session):
     want[1], want[::-2, 1], want[0, 0] = [-1, -2, -3, -4], [20, 30], 9
     want[2] -= 1
     np.testing.assert_array_equal(session.run(v), want)
-    with pytest.raises(ValueError, match="incompatible"):
+    with pytest.raises(ValueError, match="cannot be broadcast"):
         v[0].assign([1, 2])
     with pytest.raises(tf.errors.InvalidArgumentError):
         session.run(writes[0], {row: 3})

@@ -16,9 +16,8 @@ ROWS = 100_003
 def test_an_embeddings_step_has_no_loop_over_the_table(session, monkeypatch, make):
     table, bias = tf.Variable(tf.ones([ROWS, 2])), tf.Variable(tf.zeros([ROWS]))
     ids, w = tf.placeholder(tf.int64, [None, 3]), tf.Variable([1.0, 2.0])
-    scores = tf.reduce_sum(tf.nn.embedding_lookup(table, ids) * tf.gather(table, ids[:, :1]) * w, 2) + tf.gather(
-        bias, ids
-    )
+    products = tf.nn.embedding_lookup(table, ids) * tf.gather(table, ids[:, :1]) * w
+    scores = tf.reduce_sum(products, 2) + tf.gather(bias, ids)
     grads, _ = tf.clip_by_global_norm(tf.gradients(tf.square(scores), [table, bias, w]), 1.0)
     step = make(0.1).apply_gradients(zip(grads, [table, bias, w], strict=True), tf.train.get_or_create_global_step())
     session.run(tf.global_variables_initializer())
@@ -49,6 +48,19 @@ def test_rows_are_written_in_order_from_the_values_before_the_run(session):
     before, between, _ = session.run([table, added, writes])
     assert (before.tolist(), between.tolist()) == ([1, 2, 3, 4], [21, 2, 3, 14])
     assert [x.tolist() for x in session.run([table, other, rows])] == [[21, 42, 3, 28], [14, 21], [1, 2]]
+
+
+def test_extremes_pass_over_an_update_of_nan_and_keep_one_that_is_there(session):
+    scatters = [f(tf.Variable([1, np.nan]), [0, 0, 1], [np.nan, 2, 2]) for f in (tf.scatter_min, tf.scatter_max)]
+    session.run(tf.global_variables_initializer())
+    np.testing.assert_array_equal(session.run(scatters), [[1, np.nan], [2, np.nan]])
+
+
+def test_a_value_broadcasts_to_the_part_that_it_is_assigned_to(session):
+    table = tf.Variable(np.zeros((2, 3)))
+    session.run(table.initializer)
+    session.run(table[:, 1:].assign([1, 2]))
+    assert session.run(table[1].assign(5)).tolist() == [[0, 1, 2], [5, 5, 5]]
 
 
 @pytest.mark.parametrize("row", [(), (3,)])

@@ -74,6 +74,14 @@ def test_a_scope_supplies_defaults_and_getters_nest(session):
     assert (a.tolist(), b.tolist(), penalties) == ([7, 7], [2], [6])
 
 
+def test_a_scopes_defaults_can_be_set_later(session):
+    with tf.variable_scope("net") as scope:
+        scope.set_initializer(initializer=tf.ones_initializer())
+        scope.set_dtype(dtype=tf.int64)
+        w = tf.get_variable("w", [])
+    assert (w.dtype, initial(session, w)) == (tf.int64, 1)
+
+
 def test_misuse_is_refused(graph):
     for error, message, call in [
         (ValueError, "fully defined", lambda: tf.get_variable("v", [None])),

@@ -8,7 +8,8 @@ import numpy as np
 
 from codegen import ir
 from graphdiff.graph import Op, Operation, RegisterGradient, Tensor, TensorSpec, apply_op, merge_dims, register_op
-from graphdiff.ops.nn.windows import checked_format, interleave
+from graphdiff.ops.nn.window_arguments import checked_format
+from graphdiff.ops.nn.windows import interleave
 
 
 def _times(extent: int | None, factor: int | None) -> int | None:

@@ -47,7 +47,7 @@ class AssertOp(Op):
             raise ValueError(f"the condition must be a scalar, but has shape {format_dims(condition.shape)}")
         return []
 
-    def _message(self, shapes: Sequence[ir.Shape], *firsts: np.ndarray) -> str:
+    def message_for(self, shapes: Sequence[ir.Shape], *firsts: np.ndarray) -> str:
         shown = iter([summarised(*pair, self.summarize) for pair in zip(firsts, shapes, strict=True)])
         return "assertion failed: " + " ".join(f"[{next(shown) if text is None else text}]" for text in self.texts)
 
@@ -55,12 +55,12 @@ class AssertOp(Op):
         most = slice(None if self.summarize < 0 else self.summarize)
         firsts = tuple(ir.slice_axis(ir.reshape(x, [x.size]), 0, most) for x in data)
         brief = " ".join(["assertion failed:", *(f"[{text}]" for text in self.texts if text is not None)])
-        describe = partial(self._message, [x.shape for x in data]) if data else None
+        describe = partial(self.message_for, [x.shape for x in data]) if data else None
         self.checks.append(ir.Check(ir.reshape(condition, ()), brief, self.op, firsts, describe))
 
     def compute(self, condition: np.ndarray, *data: np.ndarray) -> None:
         if not condition:
-            raise ValueError(self._message([x.shape for x in data], *data))
+            raise ValueError(self.message_for([x.shape for x in data], *data))
 
 
 @register_op("CheckNumerics")
@@ -133,7 +133,7 @@ def _require(holds: Tensor, claim: str, shown: dict[str, Any], data: Any, summar
     if holds.spec.value is not None and not holds.spec.value.all():
         values: list[Any] = [x.spec.value for x in op.inputs[1:]]
         if all(value is not None for value in values):
-            raise InvalidArgumentError.at(op, AssertOp(op)._message([x.shape for x in values], *values))
+            raise InvalidArgumentError.at(op, AssertOp(op).message_for([x.shape for x in values], *values))
     return op
 
 

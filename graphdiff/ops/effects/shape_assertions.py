@@ -1,11 +1,21 @@
 """Assertions about ranks, shapes and types, which are settled while the graph is built if they can be."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from graphdiff.graph import DType, Operation, Tensor, TensorLike, as_dtype, convert_to_tensor, dtypes, name_scope
+from graphdiff.graph import (
+    DType,
+    Operation,
+    Tensor,
+    TensorLike,
+    as_dtype,
+    convert_to_tensor,
+    dimension_value,
+    dtypes,
+    name_scope,
+)
 from graphdiff.ops.arrays.joining import concat
 from graphdiff.ops.arrays.shapes import rank as rank_of
 from graphdiff.ops.arrays.shapes import shape
@@ -26,11 +36,8 @@ def _require_rank(
             raise ValueError(f"a rank must be a scalar, but '{rank.name}' is {rank.spec}")
     holds = reduce_any(compare(rank_of(x), ranks))
     if holds.spec.value is None:
-        data = (
-            [message or "", f"Tensor {x.name} must have {claim}", *ranks, "Received shape: ", shape(x)]
-            if data is None
-            else data
-        )
+        if data is None:
+            data = [message or "", f"Tensor {x.name} must have {claim}", *ranks, "Received shape: ", shape(x)]
         return Assert(holds, data, summarize)
     if not holds.spec.value:
         wanted = ", ".join(str(rank.spec.value) for rank in ranks)
@@ -111,28 +118,30 @@ def assert_shapes(
     A scalar counts as a vector of one element. Raises `ValueError` now for what is known not to fit.
     """
     pairs = [pair for pair in (shapes.items() if isinstance(shapes, dict) else shapes) if pair[1] is not None]
-    named: dict[Any, Any] = {}
+    named: dict[Any, Tensor] = {}
     checks = []
     with name_scope(name, "assert_shapes", [x for x, _ in pairs]):
         for value, pattern in pairs:
-            x, wanted = convert_to_tensor(value), [getattr(extent, "value", extent) for extent in pattern]
-            is_open = bool(wanted) and wanted[0] in (..., "*")
-            wanted = wanted[is_open:] or [1][is_open:]
-            ranks, compare = ([0, 1], logic.equal) if len(wanted) == 1 else ([len(wanted)], logic.equal)
-            if is_open:
-                ranks, compare = [len(wanted) * (len(wanted) > 1)], logic.greater_equal
-            checks.append(
-                _require_rank(x, ranks, compare, "rank at least" if is_open else "rank", data, summarize, message)
-            )
-            extents = concat([[1] * len(wanted), shape(x)], 0) if wanted else shape(x)
-            for axis, extent in enumerate(wanted, -len(wanted)):
-                if extent not in (None, "."):
-                    is_number = isinstance(extent, int | np.integer) or str(extent).isdecimal()
-                    holds = logic.equal(
-                        extents[axis], int(extent) if is_number else named.setdefault(extent, extents[axis])
-                    )
-                    reason = f"{message or ''} axis {axis} of '{x.name}' must have the extent {extent}".lstrip()
-                    if holds.spec.value is not None and not holds.spec.value:
-                        raise ValueError(f"{reason}, but it is {x.spec}")
-                    checks.append(Assert(holds, [reason, shape(x)] if data is None else data, summarize))
+            x, wanted = convert_to_tensor(value), list(map(dimension_value, pattern)) or [1]
+            if wanted[0] in (..., "*"):
+                wanted = wanted[1:]
+                rank_rule = [0 if len(wanted) == 1 else len(wanted)], logic.greater_equal, "rank at least"
+            else:
+                rank_rule = [0, 1] if len(wanted) == 1 else [len(wanted)], logic.equal, "rank"
+            checks.append(_require_rank(x, *rank_rule, data, summarize, message))
+            for holds, reason in _extent_conditions(x, wanted, named):
+                reason = f"{message or ''} {reason}".lstrip()
+                if holds.spec.value is not None and not holds.spec.value:
+                    raise ValueError(f"{reason}, but it is {x.spec}")
+                checks.append(Assert(holds, [reason, shape(x)] if data is None else data, summarize))
         return group(checks)
+
+
+def _extent_conditions(x: Tensor, wanted: list[Any], named: dict[Any, Tensor]) -> Iterator[tuple[Tensor, str]]:
+    """What must hold of the last axes of `x`. The first axis to have a name puts its extent in `named`."""
+    # With ones in front, too low a rank fails the check of the rank and not an index.
+    extents = concat([[1] * len(wanted), shape(x)], 0) if wanted else shape(x)
+    for axis, extent in enumerate(wanted, -len(wanted)):
+        if extent not in (None, "."):
+            expected = int(extent) if str(extent).isdecimal() else named.setdefault(extent, extents[axis])
+            yield logic.equal(extents[axis], expected), f"axis {axis} of '{x.name}' must have the extent {extent}"

@@ -89,10 +89,15 @@ def _resizer(op_type: str, name: str, sampling: Callable[..., resampling.Taps], 
 
 resize_bilinear = _resizer("ResizeBilinear", "resize_bilinear", resampling.linear, "interpolated linearly in float32")
 resize_bicubic = _resizer("ResizeBicubic", "resize_bicubic", resampling.cubic, "interpolated by cubics in float32")
-resize_area = _resizer("ResizeArea", "resize_area", resampling.area, "averaged over areas in float32")
+_resize_area = _resizer("ResizeArea", "resize_area", resampling.area, "averaged over areas in float32")
 resize_nearest_neighbor = _resizer(
     "ResizeNearestNeighbor", "resize_nearest_neighbor", resampling.nearest, "copied from the nearest pixels"
 )
+
+
+def resize_area(images: Any, size: Any, align_corners: bool = False, name: str | None = None) -> Tensor:
+    """A batch of images with the height and width in `size`, averaged over areas in float32."""
+    return _resize_area(images, size, align_corners, name)
 
 
 class ResizeMethod:

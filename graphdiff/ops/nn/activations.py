@@ -88,8 +88,14 @@ def _activation(
     def function(features: Any, name: str | None = None) -> Tensor:
         return apply_op(op_type, [features], name)
 
+    function.__name__ = function.__qualname__ = op_type.lower()
     function.__doc__ = doc
     return function
+
+
+def _masked(dy: ir.Value, passes: ir.Value) -> ir.Value:
+    """A product, as in TensorFlow: a gradient that is not finite gives NaN even where it does not pass."""
+    return dy * ir.cast(passes, dy.dtype)
 
 
 def _softsign_gradient(dy: ir.Value, x: ir.Value) -> ir.Value:
@@ -97,14 +103,12 @@ def _softsign_gradient(dy: ir.Value, x: ir.Value) -> ir.Value:
     return dy / (spread * spread)
 
 
-relu = _activation(
-    "Relu", "iuf", lambda x: ir.maximum(x, 0), lambda dy, x: ir.select(x > 0, dy, 0), doc="max(features, 0)."
-)
+relu = _activation("Relu", "iuf", lambda x: ir.maximum(x, 0), lambda dy, x: _masked(dy, x > 0), doc="max(features, 0).")
 relu6 = _activation(
     "Relu6",
     "iuf",
     lambda x: ir.minimum(ir.maximum(x, 0), 6),
-    lambda dy, x: ir.select((x > 0) & (x < 6), dy, 0),
+    lambda dy, x: _masked(dy, (x > 0) & (x < 6)),
     doc="min(max(features, 0), 6).",
 )
 elu = _activation(

@@ -21,7 +21,7 @@ from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.powers import rsqrt
 from graphdiff.ops.math.reductions import reduce_sum
 from graphdiff.ops.nn.normalization import moments, widened
-from graphdiff.ops.nn.windows import as_text, checked_format
+from graphdiff.ops.nn.window_arguments import as_text, checked_format
 
 
 def _batch_axes(data_format: str) -> list[int]:

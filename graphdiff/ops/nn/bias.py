@@ -18,7 +18,7 @@ from graphdiff.graph import (
 from graphdiff.ops.arrays.fills import zeros_like
 from graphdiff.ops.demand import needs_gradient
 from graphdiff.ops.linalg.matmul import matmul
-from graphdiff.ops.nn.windows import as_text
+from graphdiff.ops.nn.window_arguments import as_text
 
 
 class OverChannels(Op):

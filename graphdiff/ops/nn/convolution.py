@@ -12,13 +12,18 @@ from graphdiff.ops.arguments import renamed
 from graphdiff.ops.arrays.joining import concat
 from graphdiff.ops.arrays.shapes import expand_dims, squeeze
 from graphdiff.ops.nn.convolution_ops import CONV2D, CONV3D, DEPTHWISE, Family
-from graphdiff.ops.nn.windows import height_axis, window_attrs
+from graphdiff.ops.nn.window_arguments import height_axis, window_attrs
 
 _FAMILIES = {1: CONV2D, 2: CONV2D, 3: CONV3D}
 
 
 def _attrs(rank: int, strides: Any, padding: Any, data_format: Any, dilations: Any) -> dict[str, Any]:
     return window_attrs(rank, data_format, padding, strides=strides, dilations=dilations)
+
+
+def _attrs_2d(strides: Any, padding: Any, data_format: Any, dilations: Any, use_cudnn_on_gpu: Any) -> dict[str, Any]:
+    """The hint is kept because gradient functions that are copied from TensorFlow read it."""
+    return _attrs(2, strides, padding, data_format, dilations) | {"use_cudnn_on_gpu": use_cudnn_on_gpu is not False}
 
 
 def _convolve(rank: int, image: Any, kernel: Any, name: str | None, attrs: dict[str, Any]) -> Tensor:
@@ -73,7 +78,7 @@ def conv2d(
     If the images have a multiple of `in_channels`, each group of channels gets its own share of the outputs.
     `use_cudnn_on_gpu` is a hint that changes nothing.
     """
-    attrs = _attrs(2, strides, padding, data_format, dilations)
+    attrs = _attrs_2d(strides, padding, data_format, dilations, use_cudnn_on_gpu)
     return _convolve(2, input, renamed("filters", filters, "filter", filter), name, attrs)
 
 
@@ -152,7 +157,7 @@ def conv2d_transpose(
 ) -> Tensor:
     """The transpose of the `conv2d` that takes `output_shape`. The filter ends in `out_channels, in_channels`."""
     x, kernel = renamed("input", input, "value", value), renamed("filters", filters, "filter", filter)
-    attrs = _attrs(2, strides, padding, data_format, dilations)
+    attrs = _attrs_2d(strides, padding, data_format, dilations, True)
     return _backprop_input(CONV2D, output_shape, kernel, x, name or "conv2d_transpose", attrs)
 
 
@@ -187,7 +192,7 @@ def conv2d_backprop_input(
     filters: Any = None,
 ) -> Tensor:
     """The gradient of `conv2d` for its input, whose shape, or just height and width, is `input_sizes`."""
-    attrs = _attrs(2, strides, padding, data_format, dilations)
+    attrs = _attrs_2d(strides, padding, data_format, dilations, use_cudnn_on_gpu)
     kernel = renamed("filters", filters, "filter", filter)
     return _backprop_input(CONV2D, input_sizes, kernel, out_backprop, name, attrs)
 
@@ -204,7 +209,7 @@ def conv2d_backprop_filter(
     name: str | None = None,
 ) -> Tensor:
     """The gradient of `conv2d` for its filter, whose shape is `filter_sizes`."""
-    attrs = _attrs(2, strides, padding, data_format, dilations)
+    attrs = _attrs_2d(strides, padding, data_format, dilations, use_cudnn_on_gpu)
     return _backprop_filter(CONV2D, input, filter_sizes, out_backprop, name, attrs)
 
 

@@ -23,17 +23,8 @@ from graphdiff.graph import (
     register_op,
 )
 from graphdiff.ops.arrays.shapes import shape_of
-from graphdiff.ops.nn.windows import (
-    Phase,
-    Sweep,
-    count_windows,
-    fold,
-    interleave,
-    paddings,
-    spatial_part,
-    sweep,
-    unfold,
-)
+from graphdiff.ops.nn.window_arguments import paddings, spatial_part
+from graphdiff.ops.nn.windows import Phase, Sweep, count_windows, fold, interleave, sweep, unfold
 
 Labels = list[str]
 

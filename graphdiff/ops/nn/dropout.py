@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from graphdiff.graph import Tensor, convert_to_tensor, dtypes, is_tensor, name_scope
+from graphdiff.graph import Tensor, convert_to_tensor, dimension_value, dtypes, is_tensor, name_scope
 from graphdiff.ops.arrays.broadcasting import broadcast_like
-from graphdiff.ops.arrays.shapes import ensure_shape, shape
+from graphdiff.ops.arrays.shapes import reshape, shape
 from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.logic import where_v2
 from graphdiff.ops.random.sampling import random_uniform
@@ -36,7 +36,7 @@ def dropout(
             raise ValueError(f"dropout takes floating values, not {x.dtype.name}")
         noise_dtype = dtypes.float64 if x.dtype is dtypes.float64 else dtypes.float32
         if is_tensor(rate):
-            rate = cast(ensure_shape(rate, ()), noise_dtype)
+            rate = cast(reshape(rate, []), noise_dtype)
         elif not 0 <= rate < 1:
             raise ValueError(f"rate must be in [0, 1) and keep_prob in (0, 1], but the rate is {rate}")
         elif rate == 0:
@@ -51,5 +51,5 @@ def _noise_shape(x: Tensor, given: Any) -> Any:
         return shape(x)
     if is_tensor(given):
         return given
-    extents = given.as_list() if hasattr(given, "as_list") else list(given)
-    return [shape(x)[axis - len(extents)] if n is None else n for axis, n in enumerate(extents)] or shape(0)
+    extents = list(map(dimension_value, given))
+    return [shape(x)[axis] if n is None else n for axis, n in enumerate(extents, -len(extents))]

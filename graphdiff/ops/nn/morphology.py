@@ -17,7 +17,8 @@ from graphdiff.graph import (
 from graphdiff.ops.arguments import renamed
 from graphdiff.ops.arrays.fills import zeros_like
 from graphdiff.ops.nn.pooling_ops import first_winners, for_each_tap, largest, only_winners, over_taps, send_back
-from graphdiff.ops.nn.windows import Sweep, count_windows, paddings, sweep, unfold, window_attrs
+from graphdiff.ops.nn.window_arguments import paddings, window_attrs
+from graphdiff.ops.nn.windows import Sweep, count_windows, sweep, unfold
 
 
 @register_op("Dilation2D")

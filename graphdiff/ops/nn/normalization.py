@@ -47,7 +47,10 @@ def moments(
         # The gradient reaches the centre: it adds zero at first order, but not at second.
         centre = reduce_mean(wide, axes, keepdims=True, name="mean")
         variance = reduce_mean(squared_difference(wide, centre), axes, keepdims, "variance")
-        mean = centre if keepdims else reshape(centre, shape_of(variance))
+        mean = centre
+        if not keepdims:
+            # TensorFlow's names, since those of moving averages in a checkpoint come from them.
+            mean, variance = reshape(centre, shape_of(variance), "Squeeze"), identity(variance, "Squeeze")
         return cast(mean, x.dtype), cast(variance, x.dtype)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from graphdiff.graph import Tensor, apply_op, convert_to_tensor, name_scope
 from graphdiff.ops.arguments import renamed
 from graphdiff.ops.arrays.shapes import expand_dims, squeeze
-from graphdiff.ops.nn.windows import height_axis, window_attrs
+from graphdiff.ops.nn.window_arguments import height_axis, window_attrs
 
 
 def _pool(

@@ -14,17 +14,8 @@ from graphdiff.graph import Op, Operation, RegisterGradient, Tensor, TensorSpec,
 from graphdiff.ops.arrays.fills import zeros_like
 from graphdiff.ops.arrays.shapes import shape_of
 from graphdiff.ops.demand import needs_gradient
-from graphdiff.ops.nn.windows import (
-    Phase,
-    Sweep,
-    count_windows,
-    fold,
-    interleave,
-    paddings,
-    spatial_part,
-    sweep,
-    unfold,
-)
+from graphdiff.ops.nn.window_arguments import paddings, spatial_part
+from graphdiff.ops.nn.windows import Phase, Sweep, count_windows, fold, interleave, sweep, unfold
 
 
 def _placed(array: np.ndarray, axis: int, rank: int) -> ir.Value:

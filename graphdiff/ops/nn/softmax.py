@@ -1,6 +1,5 @@
 """Softmax, its logarithm, and the cross entropy of given probabilities with it."""
 
-import math
 import operator
 from typing import Any
 
@@ -20,7 +19,7 @@ from graphdiff.graph import (
     register_op,
 )
 from graphdiff.ops.arguments import positive_axis, renamed
-from graphdiff.ops.arrays.broadcasting import sum_like
+from graphdiff.ops.arrays.broadcasting import broadcast_like, sum_like
 from graphdiff.ops.arrays.identity import identity, stop_gradient
 from graphdiff.ops.arrays.shapes import expand_dims, reshape, shape_of
 from graphdiff.ops.demand import needs_gradient
@@ -121,13 +120,11 @@ def require_both(labels: Any, logits: Any) -> None:
 
 
 def _regrouped(labels: Tensor, logits: Tensor) -> Tensor:
-    """Labels whose rows are grouped otherwise, such as `[batch, time, classes]`, in the shape of the logits."""
-    if None in (labels.spec.rank, logits.spec.rank) or labels.spec.rank == logits.spec.rank:
+    """Labels whose rows may be grouped otherwise, such as `[batch, time, classes]`, in the shape of the logits."""
+    if labels.spec.rank is not None and labels.spec.rank == logits.spec.rank:
         return labels
-    rows = labels.spec.shape[:-1]
-    if labels.spec.rank < logits.spec.rank and None not in rows and math.prod(rows) == 1:
-        return labels
-    return reshape(labels, [*(shape_of(logits)[axis] for axis in range(logits.spec.rank - 1)), shape_of(labels)[-1]])
+    rows = reshape(labels, [-1, shape_of(labels)[-1]])
+    return reshape(broadcast_like(rows, reshape(logits, [-1, shape_of(logits)[-1]])), shape_of(logits))
 
 
 def softmax_cross_entropy_with_logits_v2(

@@ -30,7 +30,7 @@ _SEED_MODULUS = 2**31 - 1
 
 def set_random_seed(seed: int | None) -> None:
     """Make the random ops that are built from now on give the same sequences in every session."""
-    get_default_graph().seed = None if seed is None else operator.index(seed)
+    get_default_graph().seed = None if seed is None else int(seed)
 
 
 def _seeds(seed: int | None) -> dict[str, Any]:
@@ -39,7 +39,7 @@ def _seeds(seed: int | None) -> dict[str, Any]:
     if graph.seed is None and seed is None:
         return {"seed": 0, "seed2": 0}
     first = (_DEFAULT_GRAPH_SEED if graph.seed is None else graph.seed) % _SEED_MODULUS
-    second = (graph.version if seed is None else operator.index(seed)) % _SEED_MODULUS
+    second = (graph.version if seed is None else int(seed)) % _SEED_MODULUS
     return {"seed": first, "seed2": second if first or second else _SEED_MODULUS}
 
 
@@ -73,7 +73,7 @@ def _truncated_normal(draw: Any, dtype: np.dtype) -> ir.Value:
 
 
 class Sample(Op):
-    """Independent draws from one distribution."""
+    """Independent draws from one distribution. After the shape come a stateless op's seeds, and an integer's bounds."""
 
     input_names = ("shape",)
     static_inputs = (0,)
@@ -85,14 +85,13 @@ class Sample(Op):
         if not self.is_random:
             self.require_kind(others[0], "iu")
             merge_dims(others[0].shape, (2,))
-        for bound in others[not self.is_random :]:
+        for bound in others if self.is_random else others[1:]:
             self.require_same_dtype(result, bound)
             self.require_rank(bound, 0)
         return result
 
     def lower(self, shape: np.ndarray, *others: ir.Value) -> ir.Value:
-        source = self.random_bits if self.is_random else _SeededBits(others[0])
-        bounds = others[not self.is_random :]
+        source, bounds = (self.random_bits, others) if self.is_random else (_SeededBits(others[0]), others[1:])
         if not bounds:
             return self.distribution(lambda: source(self.result_shape), self.dtype.numpy)
         if math.prod(self.result_shape):
@@ -138,7 +137,7 @@ class Multinomial(Op):
     is_random = True
 
     def infer(self, logits: TensorSpec, count: TensorSpec) -> TensorSpec:
-        self.require_floating(logits)
+        self.require_kind(logits, "iuf")
         self.require_kind(count, "iu")
         self.require_rank(count, 0)
         (batch, classes), (samples,) = self.require_rank(logits, 2), count.partial or (None,)
@@ -180,10 +179,8 @@ def _between(op_type: str, shape: Any, minval: Any, maxval: Any, dtype: Any, see
     if maxval is None and is_integer:
         raise ValueError(f"{name} needs a maxval for {as_dtype(dtype).name}")
     with name_scope(name, values=[shape, minval, maxval, seed]) as scope:
-        low, high = (
-            convert_to_tensor(0 if minval is None else minval, dtype, "min"),
-            convert_to_tensor(1 if maxval is None else maxval, dtype, "max"),
-        )
+        low = convert_to_tensor(0 if minval is None else minval, dtype, "min")
+        high = convert_to_tensor(1 if maxval is None else maxval, dtype, "max")
         if is_integer:
             return _sample(f"{op_type}Int", shape, dtype, seed, low, high, name=scope)
         return apply_op("AddV2", [_sample(op_type, shape, dtype, seed) * (high - low), low], scope)

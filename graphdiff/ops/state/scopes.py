@@ -3,7 +3,7 @@
 import copy
 import enum
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ContextDecorator, ExitStack, contextmanager
 from functools import partial
 from typing import Any
@@ -24,14 +24,6 @@ AUTO_REUSE = _ReuseMode.AUTO_REUSE
 def refuse_partitioner(partitioner: Any) -> None:
     if partitioner is not None:
         raise NotImplementedError("partitioner is not supported: a variable is always in one piece")
-
-
-def _setter(field: str) -> Callable[..., None]:
-    def method(self: "VariableScope", value: Any) -> None:
-        setattr(self, field, value)
-
-    method.__doc__ = f"Set the default `{field}` of this scope."
-    return method
 
 
 class VariableScope:
@@ -62,9 +54,29 @@ class VariableScope:
         """From now on, share the variables of this scope and make none."""
         self.reuse = True
 
-    set_initializer, set_regularizer, set_dtype = map(_setter, ["initializer", "regularizer", "dtype"])
-    set_custom_getter, set_caching_device = map(_setter, ["custom_getter", "caching_device"])
-    set_use_resource = _setter("use_resource")
+    def set_initializer(self, initializer: Any) -> None:
+        """Set the default `initializer` of this scope."""
+        self.initializer = initializer
+
+    def set_regularizer(self, regularizer: Any) -> None:
+        """Set the default `regularizer` of this scope."""
+        self.regularizer = regularizer
+
+    def set_dtype(self, dtype: Any) -> None:
+        """Set the default `dtype` of this scope."""
+        self.dtype = dtype
+
+    def set_custom_getter(self, custom_getter: Any) -> None:
+        """Set the default `custom_getter` of this scope."""
+        self.custom_getter = custom_getter
+
+    def set_caching_device(self, caching_device: Any) -> None:
+        """Set the default `caching_device` of this scope."""
+        self.caching_device = caching_device
+
+    def set_use_resource(self, use_resource: Any) -> None:
+        """Set the default `use_resource` of this scope."""
+        self.use_resource = use_resource
 
     def set_partitioner(self, partitioner: None) -> None:
         """Takes only `None`."""

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from codegen import ir
+from codegen.ir.functions import identity
 from graphdiff.graph import (
     NotDifferentiable,
     Op,
@@ -73,6 +74,8 @@ class ScatterRows(Op):
         indices = ir.reshape(ir.cast(indices, "int64"), (count, depth))
         self.check((indices >= 0) & (indices < extents), f"an index is out of range for shape {list(ref.shape)}")
         flat = ir.reduce("add", indices * [math.prod(extents[axis + 1 :]) for axis in range(depth)], [1])
+        if self.combiner in ("min", "max") and updates.dtype.kind == "f":  # TensorFlow passes over an update of NaN.
+            updates = ir.select(ir.equal(updates, updates), updates, identity(self.combiner, updates.dtype))
         rows = ir.reshape(ir.broadcast_to(-updates if self.negates else updates, places + row), (count, *row))
         table = ir.reshape(ref, (math.prod(extents), *row))
         return ir.reshape(ir.scatter(self.combiner, table, flat, rows), ref.shape)
@@ -116,7 +119,7 @@ for _type in ["Assign", "AssignAdd", "AssignSub", "AssignElements"]:
 
 def variable_handle(ref: Any) -> Tensor:
     """The tensor through which a variable is written. The result of a write stands for its variable too."""
-    handle = ref._as_graph_element() if isinstance(ref, TensorLike) else None
+    handle = ref.graph.as_graph_element(ref) if isinstance(ref, TensorLike) else None
     if handle is not None and handle.value_index < len(handle.op.definition.updates):
         handle = handle.op.inputs[handle.op.definition.updates[handle.value_index]]
     if handle is None or handle.op.type != "VariableV2":
@@ -150,9 +153,7 @@ def assign(
     """Set a variable, or a slice of one such as `v[1:]`, to `value`, which has its shape and dtype."""
     if isinstance(ref, Tensor) and hasattr(ref, "assign"):
         return ref.assign(value, name)
-    if validate_shape is False and not are_compatible(
-        variable_handle(ref).spec.shape, convert_to_tensor(value).spec.shape
-    ):
+    if validate_shape is False and not variable_handle(ref).shape.is_compatible_with(convert_to_tensor(value).shape):
         raise ValueError("validate_shape=False cannot change a variable's shape, which is fixed")
     return _assignment("Assign", ref, value, name)
 

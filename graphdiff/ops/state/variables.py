@@ -34,6 +34,7 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
+from graphdiff.ops.arrays.broadcasting import broadcast_like
 from graphdiff.ops.arrays.fills import arange
 from graphdiff.ops.arrays.gathering import gather
 from graphdiff.ops.arrays.shapes import reshape
@@ -287,15 +288,16 @@ class Variable(TensorLike):
         return self.handle
 
     def __getitem__(self, key: Any) -> Tensor:
-        """A part of the value, whose `assign` sets that part of the variable."""
+        """A part of the value, whose `assign` sets that part of the variable to anything that broadcasts to it."""
         part: Any = getitem(self, key)
         part.assign = partial(self._assign_part, key)
         return part
 
     def _assign_part(self, key: Any, value: Any, name: str | None = None) -> Tensor:
         with self.graph.as_default():
-            places = reshape(arange(self.shape.num_elements(), dtype=dtypes.int64), self.shape)
-            return apply_op("AssignElements", [self.handle, places[key], convert_to_tensor(value, self.dtype)], name)
+            places = reshape(arange(self.shape.num_elements(), dtype=dtypes.int64), self.shape)[key]
+            values = broadcast_like(convert_to_tensor(value, self.dtype), places)
+            return apply_op("AssignElements", [self.handle, places, values], name)
 
     def __iter__(self) -> Any:
         return iter(self.value())
