@@ -17,9 +17,9 @@ from graphdiff.graph import (
 )
 from graphdiff.ops.arguments import renamed
 from graphdiff.ops.arrays.joining import stack
-from graphdiff.ops.control.composites import as_predicate, converted, kind_of, parts, rebuilt, require_callable
+from graphdiff.ops.control.composites import as_predicate, converted, either, kind_of, parts, rebuilt, require_callable
 from graphdiff.ops.control.owners import make_if
-from graphdiff.ops.control.tensor_array import TensorArray
+from graphdiff.ops.control.tensor_array import TensorArray, array_for_branch
 from graphdiff.ops.effects.assertions import Assert
 from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.logic import where_v2
@@ -84,7 +84,7 @@ def _choose(predicate: Tensor, *functions: Branch) -> Any:
                 tensors += parts(aligned[-1])
         if kind_of(aligned[0]) != kind_of(aligned[1]):
             raise ValueError(f"one branch gives {kind_of(aligned[0])} where the other gives {kind_of(aligned[1])}")
-        models.append(aligned[0]._or(aligned[1]) if isinstance(aligned[0], TensorArray) else aligned[0])
+        models.append(either(*aligned))
     outputs = iter(make_if(predicate, blocks, results))
     return structures.pack_sequence_as(returned[0], [rebuilt(model, outputs) for model in models])
 
@@ -94,7 +94,7 @@ def _aligned(leaf: Any, other: Any) -> Any:
     if isinstance(leaf, IndexedSlices) and isinstance(other, Tensor):
         return convert_to_tensor(leaf)
     if isinstance(leaf, TensorArray) and isinstance(other, TensorArray):
-        return leaf._with_varying_size(leaf._size_varies or other._size_varies or leaf._size is not other._size)
+        return array_for_branch(leaf, other)
     return leaf
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from graphdiff.graph import IndexedSlices, Tensor, convert_to_tensor, dtypes
 from graphdiff.ops.arrays.shapes import reshape
-from graphdiff.ops.control.tensor_array import TensorArray
+from graphdiff.ops.control.tensor_array import TensorArray, array_like, array_parts, either_array
 from graphdiff.ops.math.casts import cast
 
 
@@ -16,9 +16,9 @@ def converted(leaf: Any, preferred_dtype: Any = None) -> Any:
 
 
 def parts(leaf: Any) -> list[Tensor]:
-    """A `TensorArray`'s size is one only if it can change."""
+    """The plain tensors that make up a leaf."""
     if isinstance(leaf, TensorArray):
-        return [leaf._items, leaf._size][: 1 + leaf._size_varies]
+        return array_parts(leaf)
     if isinstance(leaf, IndexedSlices):
         indexing = [x for x in (leaf.indices, leaf.dense_shape) if x is not None]
         return [leaf.values, *(cast(x, dtypes.int64) for x in indexing)]
@@ -28,12 +28,17 @@ def parts(leaf: Any) -> list[Tensor]:
 def rebuilt(model: Any, tensors: Iterator[Tensor]) -> Any:
     """Something like `model`, from the next of `tensors`."""
     if isinstance(model, TensorArray):
-        return model._with(next(tensors), next(tensors) if model._size_varies else None)
+        return array_like(model, tensors)
     if isinstance(model, IndexedSlices):
         values, indices = next(tensors), cast(next(tensors), model.indices.dtype)
         shape = None if model.dense_shape is None else cast(next(tensors), model.dense_shape.dtype)
         return IndexedSlices(values, indices, shape)
     return None if model is None else next(tensors)
+
+
+def either(first: Any, second: Any) -> Any:
+    """A model for `rebuilt`, of a leaf that is one of the two."""
+    return either_array(first, second) if isinstance(first, TensorArray) else first
 
 
 def kind_of(leaf: Any) -> str:

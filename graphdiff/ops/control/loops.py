@@ -18,10 +18,9 @@ from graphdiff.graph import (
 )
 from graphdiff.graph.blocks import Block
 from graphdiff.ops.arrays.identity import stop_gradient
-from graphdiff.ops.control.composites import as_predicate, converted, kind_of, parts, rebuilt, require_callable
+from graphdiff.ops.control.composites import as_predicate, converted, either, kind_of, parts, rebuilt, require_callable
 from graphdiff.ops.control.owners import LoopBuilder, results_of
-from graphdiff.ops.control.tensor_array import TensorArray
-from graphdiff.ops.effects.assertions import assert_equal
+from graphdiff.ops.control.tensor_array import TensorArray, array_for_next_trip
 
 
 def while_loop(
@@ -117,8 +116,7 @@ class Loop:
                 )
         outputs = results_of(self.builder.finish(tensors, limit, go))
         remaining = iter(outputs if back_prop else map(stop_gradient, outputs))
-        pairs = zip(self._leaves, leaves, strict=True)
-        models = [old._or(new) if isinstance(old, TensorArray) else old for old, new in pairs]
+        models = map(either, self._leaves, leaves)
         return structures.pack_sequence_as(self._structure, [rebuilt(model, remaining) for model in models])
 
 
@@ -128,13 +126,7 @@ def _next_value(old: Any, new: Any) -> Any:
         new = convert_to_tensor(new)
     if kind_of(new) != kind_of(old):
         raise TypeError(f"a loop variable starts as {kind_of(old)}, but the body makes it {kind_of(new)}")
-    if not isinstance(new, TensorArray):
-        return new
-    if new._size is not old._size and not old._size_varies:
-        message = "a TensorArray changes its size in a loop; give it dynamic_size=True"
-        with get_default_graph().control_dependencies([assert_equal(new._size, old._size, message=message)]):
-            new = new.identity()
-    return new._with_varying_size(old._size_varies)
+    return array_for_next_trip(new, old) if isinstance(new, TensorArray) else new
 
 
 def _flat_shapes(structure: Any, invariants: Any) -> list[Any]:

@@ -1,6 +1,7 @@
-"""`TensorArray`."""
+"""`TensorArray`, and how one passes through a conditional or a loop."""
 
 import copy
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -33,6 +34,7 @@ from graphdiff.ops.arrays.fills import arange
 from graphdiff.ops.arrays.identity import identity
 from graphdiff.ops.arrays.shapes import shape
 from graphdiff.ops.control import lists
+from graphdiff.ops.effects.assertions import assert_equal
 from graphdiff.ops.math.arithmetic import maximum
 from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.reductions import reduce_max
@@ -87,6 +89,7 @@ class TensorArray:
             raise ValueError("a TensorArray needs a size")
         self._dtype, self._infer_shape = as_dtype(dtype), infer_shape
         self._grows = self._size_varies = bool(dynamic_size)
+        """A size that varies passes through conditionals and loops. Another stays outside, where lowering knows it."""
         self._shared_dims = [as_dims(element_shape)]
         """Every array that comes from this one adds to what is known here."""
         with name_scope(name or tensor_array_name, "TensorArray", [size]):
@@ -127,20 +130,6 @@ class TensorArray:
     def _with(self, items: Tensor, size: Tensor | None = None) -> Self:
         changed = copy.copy(self)
         changed._items, changed._size = items, self._size if size is None else size
-        return changed
-
-    def _with_varying_size(self, varies: bool) -> Self:
-        """A size that varies passes through conditionals and loops. Another stays outside, where lowering knows it."""
-        changed = copy.copy(self)
-        changed._size_varies = varies
-        return changed
-
-    def _or(self, other: "TensorArray") -> Self:
-        """A model for an array that is one of the two."""
-        changed = copy.copy(self)
-        if other._shared_dims is not self._shared_dims:
-            known = [array._dims for array in (self, other) if array._items.op.type != "ListEmpty"] or [None]
-            changed._shared_dims = [common_dims(known[0], known[-1])]
         return changed
 
     def _scope(self, name: str | None, action: str) -> name_scope:
@@ -243,3 +232,40 @@ class TensorArray:
         """An op that does nothing: memory is freed when a run no longer needs it."""
         with self._scope(name, "Close") as scope:
             return no_op(scope)
+
+
+def array_parts(array: TensorArray) -> list[Tensor]:
+    """The tensors that a conditional or a loop carries for it."""
+    return [array._items, array._size] if array._size_varies else [array._items]
+
+
+def array_like(model: TensorArray, tensors: Iterator[Tensor]) -> TensorArray:
+    """The reverse of `array_parts`, from the next of `tensors`."""
+    return model._with(next(tensors), next(tensors) if model._size_varies else None)
+
+
+def either_array(first: TensorArray, second: TensorArray) -> TensorArray:
+    """A model for an array that is one of the two."""
+    model = copy.copy(first)
+    if second._shared_dims is not first._shared_dims:
+        known = [array._dims for array in (first, second) if array._items.op.type != "ListEmpty"] or [None]
+        model._shared_dims = [common_dims(known[0], known[-1])]
+    return model
+
+
+def array_for_branch(array: TensorArray, other: TensorArray) -> TensorArray:
+    """`array`, with as many parts as the one that the other branch gives."""
+    aligned = copy.copy(array)
+    aligned._size_varies = array._size_varies or other._size_varies or array._size is not other._size
+    return aligned
+
+
+def array_for_next_trip(array: TensorArray, initial: TensorArray) -> TensorArray:
+    """`array`, with as many parts as the one with which the loop starts."""
+    if array._size is not initial._size and not initial._size_varies:
+        message = "a TensorArray changes its size in a loop; give it dynamic_size=True"
+        with control_dependencies([assert_equal(array._size, initial._size, message=message)]):
+            array = array.identity()
+    aligned = copy.copy(array)
+    aligned._size_varies = initial._size_varies
+    return aligned
