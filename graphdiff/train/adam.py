@@ -10,15 +10,15 @@ from graphdiff.ops.math.segments import unsorted_segment_sum
 from graphdiff.ops.state.placeholders import group
 from graphdiff.ops.state.variables import Variable
 from graphdiff.train.optimizer import RuleOptimizer
-from graphdiff.train.updates import apply_update, update_op
+from graphdiff.train.updates import apply_update, running_mean, update_op
 
 
 @update_op("AdamUpdate", "var m v", "step_size beta1 beta2 epsilon grad", sparse=False)
 def _adam(op: Op, *inputs: ir.Value) -> list[ir.Value]:
     """One step on a variable and its two moments. The step size has the corrections for their bias in it."""
     var, m, v, step_size, beta1, beta2, epsilon, grad = inputs
-    m = m + (grad - m) * (1 - beta1)
-    v = v + (grad * grad - v) * (1 - beta2)
+    m = running_mean(m, grad, beta1, op.is_sparse)
+    v = running_mean(v, grad * grad, beta2, op.is_sparse)
     return [var - m * step_size / (ir.sqrt(v) + epsilon), m, v]
 
 
@@ -64,9 +64,11 @@ class AdamOptimizer(RuleOptimizer):
         return self._scalars[dtype]
 
     def _apply_rule(self, grad: Any, var: Variable) -> Tensor:
-        if isinstance(grad, IndexedSlices):
+        is_sparse = isinstance(grad, IndexedSlices)
+        if is_sparse:
             grad = unsorted_segment_sum(grad.values, grad.indices, var.shape[0])
-        return apply_update("AdamUpdate", self._with_slots(var, "m", "v"), *self._scalars_in(var.dtype), grad)
+        state = self._with_slots(var, "m", "v")
+        return apply_update("AdamUpdate", state, *self._scalars_in(var.dtype), grad, is_sparse=is_sparse)
 
     def _finish(self, update_ops: list[Any], name_scope: str) -> Operation:
         with control_dependencies(update_ops):

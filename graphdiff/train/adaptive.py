@@ -10,7 +10,7 @@ from graphdiff.graph import Op, Tensor
 from graphdiff.ops.state.initializers import Constant, Ones
 from graphdiff.ops.state.variables import Variable
 from graphdiff.train.optimizer import RuleOptimizer
-from graphdiff.train.updates import apply_update, update_op
+from graphdiff.train.updates import apply_update, running_mean, update_op
 
 
 @update_op("ApplyAdagrad", "var accum", "lr grad")
@@ -87,7 +87,7 @@ class AdadeltaOptimizer(RuleOptimizer):
 def _rmsprop(op: Op, *inputs: ir.Value) -> list[ir.Value]:
     """One step of RMSProp on a variable, the mean square of its gradients and its velocity."""
     var, squares, velocity, rate, rho, momentum, epsilon, grad = inputs
-    squares = squares + (grad * grad - squares) * (1 - rho)
+    squares = running_mean(squares, grad * grad, rho, op.is_sparse)
     velocity = velocity * momentum + grad * rate / ir.sqrt(squares + epsilon)
     return [var - velocity, squares, velocity]
 
@@ -96,7 +96,7 @@ def _rmsprop(op: Op, *inputs: ir.Value) -> list[ir.Value]:
 def _centered_rmsprop(op: Op, *inputs: ir.Value) -> list[ir.Value]:
     """One step of RMSProp that divides by the standard deviation of the gradients."""
     var, mean, squares, velocity, rate, rho, momentum, epsilon, grad = inputs
-    mean, squares = mean + (grad - mean) * (1 - rho), squares + (grad * grad - squares) * (1 - rho)
+    mean, squares = running_mean(mean, grad, rho, op.is_sparse), running_mean(squares, grad * grad, rho, op.is_sparse)
     velocity = velocity * momentum + grad * rate / ir.sqrt(squares - mean * mean + epsilon)
     return [var - velocity, mean, squares, velocity]
 

@@ -29,6 +29,8 @@ Rule = Callable[..., Sequence[ir.Value]]
 class Update(Op):
     """Inputs are the variables in `updates`, and then the gradient among scalars."""
 
+    is_sparse = False
+
     def infer(self, *inputs: TensorSpec) -> list[TensorSpec]:
         others = dict(zip(self.input_names, inputs, strict=True))
         variables = [others.pop(self.input_names[position]) for position in self.updates]
@@ -54,6 +56,8 @@ class Update(Op):
 class RowUpdate(Update):
     """Applies the rule to the rows that `indices` name, once each, with the gradients of repeated rows added up."""
 
+    is_sparse = True
+
     def lower(self, *inputs: ir.Value) -> Sequence[ir.Value]:
         named = dict(zip(self.input_names, inputs, strict=True))
         tables, grad = inputs[: len(self.updates)], named["grad"]
@@ -69,6 +73,11 @@ def _last_occurrences(indices: ir.Value, extent: int) -> ir.Value:
     """For each index, the place of the last one that equals it. The compiler fills only the marks that are read."""
     places = ir.cast(ir.iota(indices.shape), np.int32)
     return ir.gather(ir.scatter(None, ir.full([extent], 0, np.int32), indices, places), indices)
+
+
+def running_mean(mean: ir.Value, sample: ir.Value, decay: ir.Value, is_sparse: bool) -> ir.Value:
+    """TensorFlow's dense and sparse steps round differently, and only the sparse one keeps an infinite mean."""
+    return mean * decay + sample * (1 - decay) if is_sparse else mean + (sample - mean) * (1 - decay)
 
 
 def update_op(op_type: str, variables: str, others: str, sparse: bool = True) -> Callable[[Callable[..., Any]], Rule]:

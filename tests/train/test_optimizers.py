@@ -71,6 +71,19 @@ def test_dense_steps_move_every_row_and_sparse_ones_only_their_own(session, name
     np.testing.assert_allclose(actual, expected, rtol=1e-12, atol=1e-15)
 
 
+def test_only_sparse_steps_keep_an_infinite_mean(session):
+    grad, steps, slots = tf.placeholder(tf.float32, [1]), [], []
+    for optimizer, slot in (train.AdamOptimizer(), "v"), (train.RMSPropOptimizer(RATE), "rms"):
+        for given in grad, tf.IndexedSlices(grad, tf.constant([0])):
+            variable = tf.Variable([1.0])
+            steps.append(optimizer.apply_gradients([(given, variable)]))
+            slots.append(optimizer.get_slot(variable, slot))
+    session.run(tf.global_variables_initializer())
+    for value in np.inf, 1:
+        session.run(steps, {grad: [value]})
+    np.testing.assert_array_equal(np.ravel(session.run(slots)), [np.nan, np.inf] * 2)
+
+
 def test_slots_are_named_as_tensorflow_names_them(graph):
     with tf.variable_scope("net"):
         w = tf.get_variable("w", [2])
@@ -162,12 +175,17 @@ def test_moving_averages_follow_variables_and_tensors(session, tmp_path):
         plain.apply([count])
 
 
+def test_averages_of_moments_are_named_as_in_tensorflows_checkpoints():
+    train.ExponentialMovingAverage(0.5).apply(tf.nn.moments(tf.placeholder(tf.float32, [None, 2]), [0]))
+    names = [f"moments/{op}/ExponentialMovingAverage" for op in ("Squeeze", "Squeeze_1")]
+    assert [v.op.name for v in tf.global_variables()] == names
+
+
 def test_there_are_no_queue_runners_to_start(session):
     assert train.start_queue_runners(session) == []
 
 
 def test_a_dict_of_variables_is_taken_in_the_order_of_its_sorted_keys():
-    with tf.Graph().as_default():
-        a, b = tf.Variable(1.0), tf.Variable(2.0)
-        pairs = tf.train.GradientDescentOptimizer(0.1).compute_gradients(a * b, {"b": b, "a": a})
+    a, b = tf.Variable(1.0), tf.Variable(2.0)
+    pairs = train.GradientDescentOptimizer(0.1).compute_gradients(a * b, {"b": b, "a": a})
     assert [variable for _, variable in pairs] == [a, b]
