@@ -152,6 +152,17 @@ def test_any_damage_to_the_index_is_noticed_or_harmless(session, saved):
     assert noticed > len(whole) - 55  # The footer's padding and an empty block are never read.
 
 
+def test_a_newer_format_is_neither_read_nor_overwritten(session, saved):
+    saver, prefix = saved
+    path = Path(prefix + ".index")
+    header = b"\x08\x01\x1a\x04\x08\x02\x10\x02"  # One shard, written in version 2, for readers of version 2 and on.
+    path.write_bytes(newer := write_table(read_table(path.read_bytes()) | {b"": header}))
+    for use in saver.restore, saver.save:
+        with pytest.raises(tf.errors.UnimplementedError, match="newer format"):
+            use(session, prefix)
+    assert path.read_bytes() == newer
+
+
 def test_a_checkpoint_that_does_not_match_changes_nothing(session, saved):
     _, prefix = saved
     first = tf.global_variables()[0]

@@ -66,18 +66,10 @@ def model(session, tmp_path, monkeypatch):
 
 def kill_before_call(count):
     """Die before the given one of the calls that can change a file."""
-    left = itertools.count(count, -1)
+    changing, left = {"open", "writelines", "flush", "replace", "link", "remove"}, itertools.count(count, -1)
 
     def watch(frame, event, function):
-        changes = event == "c_call" and function.__name__ in (
-            "open",
-            "writelines",
-            "flush",
-            "replace",
-            "link",
-            "remove",
-        )
-        if changes and next(left) == 0:
+        if event == "c_call" and function.__name__ in changing and next(left) == 0:
             os.kill(os.getpid(), signal.SIGKILL)
 
     return lambda: sys.setprofile(watch)

@@ -22,70 +22,47 @@ def data_path(prefix: str, shard: int, shards: int) -> str:
     return f"{prefix}.data-{shard:05d}-of-{shards:05d}"
 
 
-class CheckpointReader:
-    """The tensors of the checkpoint with this prefix, by name. Each is read when it is asked for."""
+class Checkpoint:
+    """The files with one prefix. The index is read at once, and each tensor when it is asked for."""
 
-    def __init__(self, filepattern: Any) -> None:
-        self._prefix = os.fsdecode(filepattern)
-        self._index_path = self._prefix + ".index"
+    def __init__(self, prefix: Any) -> None:
+        self._prefix = os.fsdecode(prefix)
+        self.index_path = self._prefix + ".index"
         try:
-            with reporting(f"open the checkpoint index '{self._index_path}'"):
-                table = read_table(read_whole(self._index_path))
+            with reporting(f"open the checkpoint index '{self.index_path}'"):
+                table = read_table(read_whole(self.index_path))
             header = Header.decode(table.pop(b"", b""))
             self._entries = {key: Entry.decode(value) for key, value in table.items()}
             # The keys of a partitioned variable's parts start with a zero.
-            self._names = [key.decode() for key in table if key[0]]
+            self.names = [key.decode() for key in table if key[0]]
         except ValueError as error:
-            raise errors.DataLossError(None, None, f"'{self._index_path}' is damaged: {error}") from None
+            raise errors.DataLossError(None, None, f"'{self.index_path}' is damaged: {error}") from None
         if header.is_big_endian or header.oldest_reader > FORMAT_VERSION:
             reason = "is big-endian" if header.is_big_endian else "has a newer format than graphdiff reads"
-            raise errors.UnimplementedError(None, None, f"'{self._index_path}' {reason}")
-        self._shards = header.shards
+            raise errors.UnimplementedError(None, None, f"'{self.index_path}' {reason}")
+        self.shards = header.shards
 
-    def has_tensor(self, tensor_str: str | bytes) -> bool:
-        """Whether the checkpoint has a tensor of this name."""
-        return os.fsencode(tensor_str) in self._entries
+    def __contains__(self, name: str) -> bool:
+        return os.fsencode(name) in self._entries
 
-    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
-        """The shape of each tensor."""
-        return {name: list(self._entry(name).shape) for name in self._names}
-
-    def get_variable_to_dtype_map(self) -> dict[str, DType]:
-        """The dtype of each tensor."""
-        return {name: self._type(name)[0] for name in self._names}
-
-    def debug_string(self) -> bytes:
-        """A line for each tensor, with its name, dtype and shape."""
-        lines = []
-        for name, shape in self.get_variable_to_shape_map().items():
-            number = self._entry(name).dtype
-            dtype = f"DT_{DATA_TYPES[number]}" if number < len(DATA_TYPES) else number
-            lines.append(f"{name} ({dtype}) [{','.join(map(str, shape))}]\n")
-        return "".join(lines).encode()
-
-    def get_tensor(self, tensor_str: str | bytes) -> Any:
-        """The value of one tensor, as a new array or a scalar."""
-        name = os.fsdecode(tensor_str)
-        entry, (dtype, _) = self._entry(name), self._type(name)
-        array = self._assembled(name, entry, dtype) if entry.parts else self._read(name, entry, dtype)
-        return array if array.ndim else array[()]
-
-    def _entry(self, name: str) -> Entry:
-        if not self.has_tensor(name):
-            raise errors.NotFoundError(None, None, f"Key {name} not found in checkpoint '{self._index_path}'")
+    def entry(self, name: str) -> Entry:
+        if name not in self:
+            raise errors.NotFoundError(None, None, f"Key {name} not found in checkpoint '{self.index_path}'")
         return self._entries[os.fsencode(name)]
 
-    def _type(self, name: str) -> tuple[DType, tuple[int, ...]]:
-        entry = self._entry(name)
+    def dtype(self, name: str) -> DType:
         try:
-            return read_dtype(entry.dtype), entry.shape
+            return read_dtype(self.entry(name).dtype)
         except TypeError as error:
-            raise errors.UnimplementedError(
-                None, None, f"cannot read '{name}' from '{self._index_path}': {error}"
-            ) from None
+            reason = f"cannot read '{name}' from '{self.index_path}': {error}"
+            raise errors.UnimplementedError(None, None, reason) from None
+
+    def array(self, name: str) -> np.ndarray:
+        entry, dtype = self.entry(name), self.dtype(name)
+        return self._assembled(name, entry, dtype) if entry.parts else self._read(name, entry, dtype)
 
     def _read(self, name: str, entry: Entry, dtype: DType) -> np.ndarray:
-        path, shape = data_path(self._prefix, entry.shard, self._shards), entry.shape
+        path, shape = data_path(self._prefix, entry.shard, self.shards), entry.shape
         action = f"read '{name}' from '{path}'"
         with reporting(action), open(path, "rb") as file:
             length = os.fstat(file.fileno()).st_size
@@ -105,7 +82,7 @@ class CheckpointReader:
 
     def _assembled(self, name: str, entry: Entry, dtype: DType) -> np.ndarray:
         """A variable that TensorFlow saved in parts."""
-        failure = errors.DataLossError(None, None, f"the parts of '{name}' in '{self._index_path}' do not make it up")
+        failure = errors.DataLossError(None, None, f"the parts of '{name}' in '{self.index_path}' do not make it up")
         parts, shape = [], entry.shape
         for extents in entry.parts:
             stored = self._entries.get(_part_key(name, extents))
@@ -121,6 +98,39 @@ class CheckpointReader:
                 raise failure
             whole[place], filled[place] = part, True
         return whole
+
+
+class CheckpointReader:
+    """The tensors of the checkpoint with this prefix, by name. Each is read when it is asked for."""
+
+    def __init__(self, filepattern: Any) -> None:
+        self._checkpoint = Checkpoint(filepattern)
+
+    def has_tensor(self, tensor_str: str | bytes) -> bool:
+        """Whether the checkpoint has a tensor of this name."""
+        return os.fsdecode(tensor_str) in self._checkpoint
+
+    def get_variable_to_shape_map(self) -> dict[str, list[int]]:
+        """The shape of each tensor."""
+        return {name: list(self._checkpoint.entry(name).shape) for name in self._checkpoint.names}
+
+    def get_variable_to_dtype_map(self) -> dict[str, DType]:
+        """The dtype of each tensor."""
+        return {name: self._checkpoint.dtype(name) for name in self._checkpoint.names}
+
+    def debug_string(self) -> bytes:
+        """A line for each tensor, with its name, dtype and shape."""
+        lines = []
+        for name in self._checkpoint.names:
+            entry = self._checkpoint.entry(name)
+            dtype = f"DT_{DATA_TYPES[entry.dtype]}" if entry.dtype < len(DATA_TYPES) else entry.dtype
+            lines.append(f"{name} ({dtype}) [{','.join(map(str, entry.shape))}]\n")
+        return "".join(lines).encode()
+
+    def get_tensor(self, tensor_str: str | bytes) -> Any:
+        """The value of one tensor, as a new array or a scalar."""
+        array = self._checkpoint.array(os.fsdecode(tensor_str))
+        return array if array.ndim else array[()]
 
 
 def _strings(data: np.ndarray, count: int) -> tuple[bytes, np.ndarray]:

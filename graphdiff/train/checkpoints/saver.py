@@ -8,8 +8,6 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from graphdiff.graph import control_dependencies, errors, format_dims, name_scope
 from graphdiff.ops.state.placeholders import group, placeholder
 from graphdiff.ops.state.updates import assign
@@ -17,7 +15,7 @@ from graphdiff.ops.state.variables import Variable, global_variables
 from graphdiff.session import Session
 from graphdiff.train.checkpoints import files
 from graphdiff.train.checkpoints.latest import checkpoint_exists, state_path, update_checkpoint_state
-from graphdiff.train.checkpoints.reading import CheckpointReader
+from graphdiff.train.checkpoints.reading import Checkpoint
 from graphdiff.train.checkpoints.writing import remove_checkpoint, require_v2, write_checkpoint
 
 
@@ -153,17 +151,17 @@ class Saver:
         if not checkpoint_exists(save_path):
             hint = "Give the prefix that save() or tf.train.latest_checkpoint() returns."
             raise ValueError(f"The passed save_path is not a valid checkpoint: {os.fsdecode(save_path)}\n  {hint}")
-        reader = CheckpointReader(save_path)
+        checkpoint = Checkpoint(save_path)
         for name, variable in self._variables.items():
-            self._require_match(reader, name, variable)
-        values = (np.reshape(reader.get_tensor(name), v.shape.as_list()) for name, v in self._variables.items())
+            self._require_match(checkpoint, name, variable)
+        values = (checkpoint.array(name).reshape(v.shape.as_list()) for name, v in self._variables.items())
         sess.run(self._restore_op, dict(zip(self._inputs, values, strict=True)))
 
-    def _require_match(self, reader: CheckpointReader, name: str, variable: Variable) -> None:
-        (dtype, shape), wanted = reader._type(name), variable.handle.spec
+    def _require_match(self, checkpoint: Checkpoint, name: str, variable: Variable) -> None:
+        dtype, shape, wanted = checkpoint.dtype(name), checkpoint.entry(name).shape, variable.handle.spec
         fits = math.prod(shape) == math.prod(wanted.shape) if self._reshape else shape == wanted.shape
         if dtype is not wanted.dtype or not fits:
-            stored = f"'{name}' in '{reader._index_path}' is {dtype.name} {format_dims(shape)}"
+            stored = f"'{name}' in '{checkpoint.index_path}' is {dtype.name} {format_dims(shape)}"
             raise errors.InvalidArgumentError.at(variable.op, f"this variable is {wanted}, but {stored}")
 
     @property
@@ -185,9 +183,8 @@ def _by_name(var_list: Any) -> dict[str, Variable]:
     if not isinstance(var_list, Iterable) or isinstance(var_list, Variable | str):
         raise TypeError(f"var_list must be a list or a dict of variables, not {var_list!r}")
     named: dict[str, Variable] = {}
-    for name, variable in (
-        var_list.items() if isinstance(var_list, Mapping) else ((None, variable) for variable in var_list)
-    ):
+    pairs = var_list.items() if isinstance(var_list, Mapping) else [(None, variable) for variable in var_list]
+    for name, variable in pairs:
         if not isinstance(variable, Variable):
             raise TypeError(f"only a tf.Variable can be saved, not {variable!r}")
         if isinstance(var_list, Mapping) and not (isinstance(name, str) and name[:1] > "\0"):

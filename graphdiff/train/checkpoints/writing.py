@@ -14,7 +14,7 @@ from graphdiff.formats.tensors import dtype_number
 from graphdiff.graph import as_dtype, errors
 from graphdiff.train.checkpoints import files
 from graphdiff.train.checkpoints.index import Entry, Header
-from graphdiff.train.checkpoints.reading import CheckpointReader, data_path
+from graphdiff.train.checkpoints.reading import Checkpoint, data_path
 
 
 def write_checkpoint(prefix: str, arrays: Mapping[str, np.ndarray]) -> None:
@@ -60,7 +60,7 @@ def _laid_out(arrays: Mapping[str, np.ndarray]) -> tuple[dict[bytes, bytes], lis
 
 def _shards_in_use(prefix: str) -> int:
     try:
-        return CheckpointReader(prefix)._shards
+        return Checkpoint(prefix).shards
     except (errors.NotFoundError, errors.DataLossError):
         return 0
 
