@@ -303,11 +303,13 @@ __getattr__, __dir__ = _lazy.lazy_names(
     {
         "": "distributed export graph_util",
         "export.graphdef.reading": "import_graph_def",
-        "compat": "app contrib flags gfile keras layers logging saved_model sparse",
+        "compat": "app contrib distributions flags gfile keras layers logging metrics saved_model sparse",
+        "compat.composites": "accumulate_n confusion_matrix matrix_solve_ls random_crop saturate_cast",
         "compat.extras": "assert_variables_initialized dtypes tables_initializer",
+        "compat.gfile": "io",
         "compat.logging": "get_logger",
         "compat.messages": "AttrValue Event GraphDef HistogramProto NodeDef Summary",
-        "compat.sparse": "SparseTensor sparse_tensor_dense_matmul sparse_tensor_to_dense",
+        "compat.sparse": "SparseTensor sparse_tensor_dense_matmul sparse_tensor_to_dense sparse_to_dense",
         "compat.switches": """colocate_with disable_control_flow_v2 disable_eager_execution disable_resource_variables
             disable_tensor_equality disable_v2_behavior enable_control_flow_v2
             enable_resource_variables executing_eagerly""",

@@ -1,6 +1,7 @@
 """The exceptions that a run raises."""
 
 from graphdiff.graph.errors import (
+    AlreadyExistsError,
     DataLossError,
     FailedPreconditionError,
     InvalidArgumentError,
@@ -14,6 +15,7 @@ from graphdiff.graph.errors import (
 )
 
 __all__ = [
+    "AlreadyExistsError",
     "DataLossError",
     "FailedPreconditionError",
     "InvalidArgumentError",

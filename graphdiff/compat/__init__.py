@@ -8,7 +8,7 @@ from graphdiff._lazy import lazy_names
 v1: Any = sys.modules["graphdiff"]
 
 __all__ = ["as_bytes", "as_str", "as_text", "v1"]
-__getattr__, __dir__ = lazy_names(globals(), {"compat.alias": "install"})
+__getattr__, __dir__ = lazy_names(globals(), {"compat.alias.modules": "install"})
 
 
 def as_bytes(bytes_or_text: str | bytes | bytearray, encoding: str = "utf-8") -> bytes:

@@ -28,9 +28,18 @@ def assert_variables_initialized(var_list: Iterable[tf.Variable] | None = None) 
     return tf.stack([tf.count_nonzero(variable) for variable in variables]) if variables else None
 
 
-def zero_fraction(value: Any, name: str | None = None) -> tf.Tensor:
-    """The share of the elements that are zero."""
-    return tf.reduce_mean(tf.to_float(tf.equal(value, 0)), name=name)
+def assign_moving_average(
+    variable: tf.Variable, value: Any, decay: Any, zero_debias: bool = True, name: str | None = None
+) -> tf.Tensor:
+    """Move `variable` towards `value` by `1 - decay`. With `zero_debias`, its start at zero leaves no trace."""
+    rate = tf.cast(1.0 - decay, variable.dtype)
+    if not zero_debias:
+        return tf.assign_sub(variable, (variable - value) * rate, name=name)
+    with tf.variable_scope(None, variable.op.name):
+        zeros: dict[str, Any] = {"dtype": variable.dtype, "initializer": tf.zeros_initializer(), "trainable": False}
+        biased, step = tf.get_variable("biased", variable.shape, **zeros), tf.get_variable("local_step", [], **zeros)
+    average = tf.assign_sub(biased, (biased - value) * rate)
+    return tf.assign(variable, average / (1 - (1 - rate) ** tf.assign_add(step, 1)), name=name)
 
 
 class Coordinator:

@@ -9,7 +9,8 @@ from graphdiff._surface import names_of
 
 _FEED = "Input pipelines are out of scope: load the data with NumPy, and feed it to a tf.placeholder."
 _ADVICE = {
-    r"data|io|python_io|contrib\.data|examples|keras\.datasets|read_file|parse_\w*example|(image\.)?decode_\w+": _FEED,
+    r"data|io\.(?!gfile)\w+|python_io|contrib\.data|keras\.datasets": _FEED,
+    r"read_file|parse_\w*example|(image\.)?decode_\w+": _FEED,
     r"\w+(Reader|Queue|LenFeature)|train\.(\w*batch\w*|\w+_producer|Example|Features?|QueueRunner)": _FEED,
     r"estimator|feature_column|contrib\.(learn|tpu)|train\.(Supervisor|Scaffold|Monitored\w+|\w+Hook)": (
         "Estimators and managed sessions are out of scope: run a tf.Session in a loop, with a tf.train.Saver."
@@ -17,18 +18,16 @@ _ADVICE = {
     r"enable_eager_execution|enable_v2_behavior|function|autodiff|GradientTape|contrib\.eager|compat\.v2|Module": (
         "Eager mode is out of scope: build a graph, differentiate it with tf.gradients, and run it in a tf.Session."
     ),
-    r"keras\.(Sequential|Input|models|optimizers|callbacks|applications)": (
-        "Of Keras there are a few layers, initialisers, regularisers and losses: build on tf.layers and tf.train."
+    r"keras\.(Input|models\.\w+|optimizers|callbacks|applications)": (
+        "Of Keras there are layers, Sequential and Model to subclass: call them on tensors, and train with tf.train."
     ),
-    r"sparse|Sparse\w+|sparse_(tensor|to|placeholder|add)\w*|ragged|RaggedTensor": (
+    r"sparse|Sparse\w+|sparse_(tensor|placeholder|add)\w*|ragged|RaggedTensor": (
         "Of sparse tensors there are tf.SparseTensor, tf.sparse.sparse_dense_matmul and tf.sparse.to_dense."
     ),
     r"distribute|contrib\.distribute|train\.(Server|ClusterSpec|replica_device_setter)": (
         "Train on many processes with graphdiff.distributed, which has Horovod's interface."
     ),
-    r"(contrib\.)?distributions": "Draw samples with tf.random, and write densities with tf.math.",
     r"train\.(import|export)_meta_graph": "Build the model again and restore its variables, or use tf.saved_model.",
-    r"metrics": "There are no streaming metrics: average a tensor, such as tf.contrib.metrics.accuracy, in Python.",
     r"profiler|python\.client\.timeline": "Session.profile times a run, and writes a Chrome trace.",
     r"python\.debug": "Session.find_nan finds the op that makes a NaN.",
 }
@@ -50,9 +49,8 @@ def _advice(path: str) -> str:
     parent, _, last = path.rpartition(".")
     siblings = _siblings(parent)
     places = {**_places(), **{name: f"{parent}.{name}".lstrip(".") for name in siblings}}
-    close = difflib.get_close_matches(last, places, cutoff=0.7) or difflib.get_close_matches(
-        last, siblings or places, 1, 0
-    )
+    close = difflib.get_close_matches(last, places, cutoff=0.7)
+    close = close or difflib.get_close_matches(last, siblings or places, n=1, cutoff=0)
     return f"The nearest that it has: {', '.join(f'tf.{places[name]}' for name in close)}."
 
 

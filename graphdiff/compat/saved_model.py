@@ -7,7 +7,7 @@ from typing import Any
 
 import graphdiff as tf
 from graphdiff.compat.namespaces import Namespace
-from graphdiff.export.graphdef.reading import parse_reference
+from graphdiff.export.graphdef.structure import parse_reference
 from graphdiff.formats.extras import require
 from graphdiff.formats.messages import message_class
 from graphdiff.formats.tensors import dtype_number, write_shape
@@ -81,11 +81,8 @@ def _variable_names(meta: Any, key: str) -> list[str]:
 def load(sess: tf.Session, tags: Iterable[str], export_dir: str | os.PathLike[str], import_scope: Any = None) -> Any:
     """Add a model's variables, and the ops of its signatures, to the session's graph. Returns its MetaGraphDef."""
     meta = _meta_graph(Path(export_dir, _MODEL), set(tags))
-    infos = [
-        x
-        for signature in meta.signature_def.values()
-        for x in (*signature.inputs.values(), *signature.outputs.values())
-    ]
+    sides = [side for signature in meta.signature_def.values() for side in (signature.inputs, signature.outputs)]
+    infos = [info for side in sides for info in side.values()]
     graph_def = tf.graph_util.extract_sub_graph(meta.graph_def, [parse_reference(info.name)[0] for info in infos])
     names = _variable_names(meta, tf.GraphKeys.GLOBAL_VARIABLES)
     trainable = set(_variable_names(meta, tf.GraphKeys.TRAINABLE_VARIABLES))
@@ -93,9 +90,9 @@ def load(sess: tf.Session, tags: Iterable[str], export_dir: str | os.PathLike[st
     if names:
         reader = tf.train.NewCheckpointReader(str(Path(export_dir, _VARIABLES)))
         values = {name: reader.get_tensor(name) for name in names}
-    with sess.graph.as_default(), tf.name_scope(import_scope):
+    with sess.graph.as_default(), tf.name_scope(import_scope) as scope:
         variables = {name: tf.Variable(value, name in trainable, name=name) for name, value in values.items()}
-        tf.import_graph_def(graph_def, _stand_in(graph_def, variables), name="")
+        tf.import_graph_def(graph_def, _stand_in(graph_def, variables), name=scope)
         sess.run([variable.initializer for variable in variables.values()])
     return meta
 

@@ -16,10 +16,34 @@ class SparseTensor:
         self.indices.shape.assert_is_compatible_with(self.values.shape.concatenate(self.dense_shape.shape))
         self.dtype = self.values.dtype
 
+    def get_shape(self) -> tf.TensorShape:
+        """What is known of `dense_shape` before a run."""
+        return tf.TensorShape(tf.get_static_value(self.dense_shape, partial=True))
 
-def to_dense(sp_input: SparseTensor, *, name: str | None = None) -> tf.Tensor:
-    """The whole tensor. Values at the same place are added."""
-    return tf.scatter_nd(sp_input.indices, sp_input.values, sp_input.dense_shape, name)
+    shape = property(get_shape)
+
+
+def to_dense(
+    sp_input: SparseTensor, default_value: Any = None, validate_indices: bool = True, name: str | None = None
+) -> tf.Tensor:
+    """The whole tensor. The indices may be in any order, so `validate_indices` changes nothing."""
+    background = tf.convert_to_tensor(0 if default_value is None else default_value, preferred_dtype=sp_input.dtype)
+    whole = tf.fill(sp_input.dense_shape, tf.cast(background, sp_input.dtype))
+    return tf.tensor_scatter_nd_update(whole, sp_input.indices, sp_input.values, name)
+
+
+def sparse_to_dense(
+    sparse_indices: Any,
+    output_shape: Any,
+    sparse_values: Any,
+    default_value: Any = 0,
+    validate_indices: bool = True,
+    name: str | None = None,
+) -> tf.Tensor:
+    """`to_dense`, where one value may serve all places, and the indices into a vector need no axis of their own."""
+    indices = tf.reshape(sparse_indices, [-1, tf.size(output_shape)])
+    values = tf.broadcast_to(sparse_values, tf.shape(indices)[:1])
+    return to_dense(SparseTensor(indices, values, output_shape), default_value, validate_indices, name)
 
 
 def sparse_dense_matmul(

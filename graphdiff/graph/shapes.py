@@ -159,6 +159,7 @@ class Dimension:
     __mod__, __rmod__ = _arithmetic(operator.mod), _arithmetic(operator.mod, reflected=True)
     __truediv__ = _arithmetic(operator.truediv, wrap=False)
     __rtruediv__ = _arithmetic(operator.truediv, reflected=True, wrap=False)
+    __pow__, __rpow__ = _arithmetic(pow, wrap=False), _arithmetic(pow, reflected=True, wrap=False)
     __eq__, __ne__ = _arithmetic(operator.eq, wrap=False), _arithmetic(operator.ne, wrap=False)
     __lt__, __le__ = _arithmetic(operator.lt, wrap=False), _arithmetic(operator.le, wrap=False)
     __gt__, __ge__ = _arithmetic(operator.gt, wrap=False), _arithmetic(operator.ge, wrap=False)

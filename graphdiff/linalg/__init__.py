@@ -1,5 +1,6 @@
 """Linear algebra: `tf.linalg`."""
 
+from graphdiff import _lazy, _surface
 from graphdiff.ops.linalg.contractions import cross, matvec, tensordot
 from graphdiff.ops.linalg.diagonals import matrix_diag as diag
 from graphdiff.ops.linalg.diagonals import matrix_diag_part as diag_part
@@ -20,3 +21,6 @@ from graphdiff.ops.linalg.solving import matrix_triangular_solve as triangular_s
 from graphdiff.ops.linalg.spectra import qr, svd
 from graphdiff.ops.linalg.spectra import self_adjoint_eig as eigh
 from graphdiff.ops.linalg.spectra import self_adjoint_eigvals as eigvalsh
+
+__all__ = _surface.exported(globals())
+__getattr__, __dir__ = _lazy.lazy_names(globals(), {"compat.composites": "lstsq pinv"})

@@ -1,5 +1,6 @@
 """Elementwise functions, reductions, scans and segments: `tf.math`."""
 
+from graphdiff import _lazy, _surface
 from graphdiff.ops.arrays.sorting import in_top_k, top_k
 from graphdiff.ops.arrays.transposing import invert_permutation
 from graphdiff.ops.linalg.norms import l2_normalize, reduce_euclidean_norm
@@ -73,3 +74,6 @@ from graphdiff.ops.math.statistics import count_nonzero, reduce_logsumexp, reduc
 from graphdiff.ops.math.trigonometry import acos, acosh, asin, asinh, atan, atan2, atanh, cos, cosh, sin, sinh, tan
 from graphdiff.ops.nn.activations import log_sigmoid, sigmoid, softplus, softsign, tanh
 from graphdiff.ops.nn.softmax import log_softmax, softmax
+
+__all__ = _surface.exported(globals())
+__getattr__, __dir__ = _lazy.lazy_names(globals(), {"compat.composites": "accumulate_n confusion_matrix zero_fraction"})

@@ -71,7 +71,7 @@ __all__ = _surface.exported(globals())
 __getattr__, __dir__ = _lazy.lazy_names(
     globals(),
     {
-        "compat.extras": "zero_fraction",
+        "compat.composites": "crelu zero_fraction",
         "compat.rnn": "rnn_cell",
         "compat.rnn.unrolling": "bidirectional_dynamic_rnn dynamic_rnn static_bidirectional_rnn static_rnn",
     },

@@ -1,6 +1,8 @@
 """The `tensorflow` alias. It changes the process, so these run `graphdiff run` on scripts."""
 
+import gzip
 import os
+import struct
 import subprocess
 import sys
 import textwrap
@@ -94,11 +96,43 @@ def test_internal_modules_and_old_names_work(run):
             tf.nn.soft_max
         except AttributeError as error:
             print(error)
-        from tensorflow.examples.tutorials import mnist
+        from tensorflow.data import Dataset
     """
     result = run(source)
     assert "graphdiff has no tf.nn.soft_max. The nearest that it has: tf.nn.softmax" in result.stdout, result.stderr
-    assert "ModuleNotFoundError: graphdiff has no tf.examples. Input pipelines are out of scope" in result.stderr
+    assert "ModuleNotFoundError: graphdiff has no tf.data. Input pipelines are out of scope" in result.stderr
+
+
+def test_mnist_is_read_from_local_files_and_defun_replaces_a_gradient(run, tmp_path):
+    for part in "train", "t10k":
+        labels, images = bytes(range(6)), bytes(51 * label for label in range(6) for _ in range(784))
+        (tmp_path / f"{part}-labels-idx1-ubyte.gz").write_bytes(gzip.compress(struct.pack(">2I", 2049, 6) + labels))
+        header = struct.pack(">4I", 2051, 6, 28, 28)
+        (tmp_path / f"{part}-images-idx3-ubyte.gz").write_bytes(gzip.compress(header + images))
+    source = """
+        import sys
+        import numpy as np
+        import tensorflow as tf
+        from tensorflow.examples.tutorials.mnist import input_data
+        from tensorflow.python.framework import function
+
+        mnist = input_data.read_data_sets(sys.argv[1], one_hot=True, validation_size=2)
+        images, labels = map(np.concatenate, zip(mnist.train.next_batch(3), mnist.train.next_batch(5)))
+        assert sorted(labels[:4].argmax(1)) == sorted(labels[4:].argmax(1)) == [2, 3, 4, 5]
+        assert images.shape == (8, 784) and mnist.train.epochs_completed == 1 and mnist.test.num_examples == 6
+        np.testing.assert_allclose(images[:, 0], labels.argmax(1) / 5)
+
+        @function.Defun(tf.float32, python_grad_func=lambda op, dy: dy * op.outputs[0])
+        def doubled(x):
+            return 2 * x
+
+        x = tf.constant(3.0)
+        loss = tf.nn.sigmoid_cross_entropy_with_logits(logits=x, targets=1.0)
+        actual = tf.Session().run([loss, *tf.gradients(doubled(x), x)])
+        np.testing.assert_allclose(actual, [np.log1p(np.exp(-3)), 6], rtol=1e-6)
+        input_data.read_data_sets(sys.argv[1] + "/elsewhere")
+    """
+    assert "graphdiff downloads nothing" in run(source, tmp_path).stderr
 
 
 def test_deepxde_fits_a_poisson_problem_and_restores_it(run, tmp_path):

@@ -3,7 +3,7 @@
 import numpy as np
 
 import graphdiff as tf
-from graphdiff.compat.jacobians import batch_jacobian, for_loop, jacobian
+from graphdiff.compat.alias.jacobians import batch_jacobian, for_loop, jacobian
 
 
 def test_jacobians_of_a_layer_have_their_closed_forms_and_differentiate_again(session):

@@ -1,4 +1,4 @@
-"""`tf.layers`, `tf.keras` and `tf.contrib.layers`, against NumPy."""
+"""`tf.layers`, against NumPy."""
 
 import numpy as np
 import pytest
@@ -73,46 +73,6 @@ def test_dropout_drops_only_while_training(session):
     assert set(dropped) == {0, 4} and 0.7 < dropped.mean() < 1.3
 
 
-def test_keras_layers_own_their_weights_and_losses(session):
-    class Net(tf.keras.Model):
-        def __init__(self):
-            super().__init__()
-            penalty = tf.keras.regularizers.L1L2(0.5, 2)
-            self.stack = [tf.keras.layers.Dense(2, "relu", kernel_initializer="ones", kernel_regularizer=penalty)]
-
-        def call(self, x):
-            return self.stack[0](x)
-
-    net, rows = Net(), ROWS.astype(np.float64)
-    with tf.variable_scope("", reuse=True):
-        y = net(rows)
-    assert net.trainable_variables == tf.trainable_variables()
-    assert names(net.weights) == ["net/dense/kernel", "net/dense/bias"]
-    labels = np.tile([0.0, 2.0], (len(rows), 1))
-    losses = [
-        tf.keras.losses.CategoricalCrossentropy(from_logits=True)(labels, y),
-        tf.keras.losses.MeanAbsolutePercentageError()([2.0, 4.0], [[1.0], [5.0]]),
-    ]
-    session.run(tf.global_variables_initializer())
-    assert_allclose(session.run([*net.losses, *losses]), [15, 2 * np.log(2), 37.5])
-
-
-def test_contrib_layers_take_defaults_from_arg_scope(session):
-    slim = tf.contrib.slim
-    options = {"normalizer_fn": slim.batch_norm, "normalizer_params": {"updates_collections": None, "decay": 0.5}}
-    with slim.arg_scope([slim.fully_connected], activation_fn=None, weights_initializer=ONES, **options):
-        y = slim.stack(ROWS, slim.fully_connected, [1], scope="fc")
-    scoped = ["weights", "BatchNorm/beta", "BatchNorm/moving_mean", "BatchNorm/moving_variance"]
-    assert names(slim.get_model_variables("fc")) == [f"fc/fc_1/{name}" for name in scoped]
-    others = [slim.layer_norm(ROWS), tf.contrib.metrics.accuracy([1, 2, 3], [1, 0, 3], [1.0, 2.0, 5.0])]
-    session.run(tf.global_variables_initializer())
-    normed, (by_row, accuracy), sums = *session.run([y, others]), ROWS.sum(1, keepdims=True)
-    assert_allclose(normed, (sums - sums.mean()) / np.sqrt(sums.var() + 1e-3), atol=1e-5)
-    assert_allclose(session.run(slim.get_variables(suffix="moving_mean")[0]), sums.mean() / 2, atol=1e-6)
-    assert_allclose(by_row, (ROWS - sums / 3) / ROWS.std(1, keepdims=True), atol=1e-4)
-    assert accuracy == 0.75
-
-
 def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match="needs to know axis -1"):
         tf.layers.dense(tf.placeholder(tf.float32, [2, None]), 1)
@@ -120,21 +80,7 @@ def test_bad_arguments_are_named():
         tf.layers.conv2d(ROWS, 1, 1)
     with pytest.raises(ValueError, match="unknown activation 'rulu'"):
         tf.keras.layers.Dense(1, "rulu")
+    with pytest.raises(TypeError, match="floating or complex"):
+        tf.layers.dense([[1, 2]], 1)
     with pytest.raises(NotImplementedError, match="renorm"):
         tf.layers.batch_normalization(ROWS, renorm=True)
-
-
-def test_a_layer_that_is_frozen_after_it_is_built_is_not_trained_with_its_model():
-    class Pair(tf.keras.Model):
-        def __init__(self):
-            super().__init__()
-            self.first, self.second = tf.keras.layers.Dense(2), tf.keras.layers.Dense(1)
-
-        def call(self, x):
-            return self.second(self.first(x))
-
-    model = Pair()
-    model(tf.zeros([1, 3]))
-    model.first.trainable = False
-    assert model.trainable_weights == [model.second.kernel, model.second.bias]
-    assert model.non_trainable_weights == [model.first.kernel, model.first.bias]

@@ -68,3 +68,8 @@ def test_the_calls_around_a_training_loop(session):
     assert coordinator.should_stop()
     with pytest.raises(KeyError, match="lost"):
         coordinator.join(threads)
+
+
+def test_an_extent_can_be_raised_to_a_power_as_scripts_for_tensorflow_2_do():
+    depth = tf.zeros([2, 16]).shape[-1]
+    assert (depth**-0.5, depth**2, 2**depth) == (0.25, 256, 65536)

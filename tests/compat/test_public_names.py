@@ -6,14 +6,15 @@ from types import ModuleType
 import pytest
 
 import graphdiff as tf
-from graphdiff.compat.alias import Alias
+from graphdiff.compat.alias.modules import Alias
 
 NAMESPACES = """app compat config config.experimental config.optimizer contrib contrib.framework contrib.layers
     contrib.legacy_seq2seq contrib.metrics contrib.opt contrib.rnn contrib.slim contrib.training debugging distributed
     dtypes errors export flags gfile graph_util image initializers keras keras.activations keras.backend
     keras.initializers keras.layers keras.losses keras.regularizers layers linalg logging losses math nest nn
     nn.rnn_cell random raw_ops saved_model saved_model.loader saved_model.signature_constants saved_model.tag_constants
-    signal sparse summary test train"""
+    signal sparse summary test train contrib.distributions contrib.graph_editor contrib.seq2seq
+    contrib.slim.model_analyzer distributions io io.gfile keras.models metrics"""
 SECOND_PATHS = """app.flags compat.v1 contrib.framework.nest contrib.framework.python contrib.layers.python
     contrib.slim.layers contrib.slim.nest contrib.slim.python spectral"""
 
@@ -43,8 +44,8 @@ def test_no_module_is_public_by_accident(surface):
 def test_no_imported_helper_is_public(surface):
     borrowed = {path for path, value in surface.items() if callable(value) and not is_ours(value)}
     messages = {"AttrValue", "Event", "GraphDef", "HistogramProto", "NodeDef", "Summary"}
-    files = {f"gfile.{name}" for name in ("DeleteRecursively", "Exists", "IsDirectory", "ListDirectory", "Remove")}
-    assert borrowed - {f"logging.{name}" for name in tf.logging.__all__} == messages | files
+    messages |= {"summary.Event", "summary.Summary"}
+    assert borrowed - {f"logging.{name}" for name in tf.logging.__all__} == messages
     assert {"graph_util.ancestry", "raw_ops.apply_op", "saved_model.write_checkpoint"}.isdisjoint(surface)
 
 

@@ -70,3 +70,15 @@ def test_variational_dropout_keeps_one_mask_and_spares_the_memory(session):
     dropped = outputs == 0
     assert 0 < dropped.mean() < 1 and (dropped == dropped[0, 0]).all()
     assert state.c.all() and not state.h.all()
+
+
+def test_a_cell_counts_the_variables_that_its_call_makes():
+    class Plain(cells.RNNCell):
+        state_size = output_size = 2
+
+        def call(self, inputs, state):
+            return (tf.layers.dense(tf.concat([inputs, state], 1), 2),) * 2
+
+    cell = Plain()
+    tf.nn.static_rnn(cell, [INPUTS[:, 0]] * 2, cell.zero_state(tf.constant([2]), tf.float64))
+    assert [x.op.name for x in cell.trainable_weights] == ["rnn/plain/dense/kernel", "rnn/plain/dense/bias"]

@@ -10,10 +10,11 @@ from typing import Any
 import graphdiff as tf
 from graphdiff import nest
 from graphdiff.compat.namespaces import Namespace
-from graphdiff.train import get_global_step, get_or_create_global_step
+from graphdiff.train import get_global_step, get_or_create_global_step, list_variables, load_checkpoint, load_variable
 
 __all__ = ["add_arg_scope", "arg_scope", "get_global_step", "get_model_variables", "get_or_create_global_step"]
-__all__ += ["get_trainable_variables", "get_variables", "nest", "python"]
+__all__ += ["get_trainable_variables", "get_variables", "get_variables_to_restore", "list_variables"]
+__all__ += ["load_checkpoint", "load_variable", "nest", "python"]
 
 _defaults: ContextVar[dict[Any, dict[str, Any]]] = ContextVar("arg_scope")
 
@@ -63,6 +64,15 @@ def get_trainable_variables(scope: Any = None, suffix: str | None = None) -> lis
 def get_model_variables(scope: Any = None, suffix: str | None = None) -> list[tf.Variable]:
     """`get_variables`, among those that `contrib.layers` made."""
     return get_variables(scope, suffix, tf.GraphKeys.MODEL_VARIABLES)
+
+
+def get_variables_to_restore(include: Any = None, exclude: Any = None) -> list[tf.Variable]:
+    """The variables under the scopes in the list `include`, or all, less those under the scopes in `exclude`."""
+    if isinstance(include, str) or isinstance(exclude, str):
+        raise TypeError("include and exclude must be lists of scopes")
+    excluded = {variable for scope in exclude or () for variable in get_variables(scope)}
+    included = [variable for scope in ([None] if include is None else include) for variable in get_variables(scope)]
+    return [variable for variable in included if variable not in excluded]
 
 
 python = Namespace("contrib.framework.python", ops=Namespace("ops", add_arg_scope=add_arg_scope, arg_scope=arg_scope))

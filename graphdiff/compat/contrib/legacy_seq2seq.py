@@ -5,7 +5,7 @@ from typing import Any
 
 import graphdiff as tf
 
-__all__ = ["rnn_decoder", "sequence_loss_by_example"]
+__all__ = ["rnn_decoder", "sequence_loss", "sequence_loss_by_example"]
 
 
 def rnn_decoder(
@@ -25,6 +25,10 @@ def rnn_decoder(
     return outputs, state
 
 
+def _cross_entropy(labels: Any, logits: Any) -> tf.Tensor:
+    return tf.nn.sparse_softmax_cross_entropy_with_logits(labels=tf.reshape(labels, [-1]), logits=logits)
+
+
 def sequence_loss_by_example(
     logits: Sequence[Any],
     targets: Sequence[Any],
@@ -34,11 +38,21 @@ def sequence_loss_by_example(
     name: str | None = None,
 ) -> tf.Tensor:
     """Each row's weighted cross entropy, from lists that have an entry for each step."""
-    loss = softmax_loss_function or (
-        lambda labels, logits: tf.nn.sparse_softmax_cross_entropy_with_logits(
-            labels=tf.reshape(labels, [-1]), logits=logits
-        )
-    )
+    loss = softmax_loss_function or _cross_entropy
     with tf.name_scope(name, "sequence_loss_by_example", logits):
         total = tf.add_n([loss(labels=y, logits=x) * w for x, y, w in zip(logits, targets, weights, strict=True)])
         return total / (tf.add_n(list(weights)) + 1e-12) if average_across_timesteps else total
+
+
+def sequence_loss(
+    logits: Sequence[Any],
+    targets: Sequence[Any],
+    weights: Sequence[Any],
+    average_across_timesteps: bool = True,
+    average_across_batch: bool = True,
+    softmax_loss_function: Any = None,
+    name: str | None = None,
+) -> tf.Tensor:
+    """The mean or the sum of `sequence_loss_by_example`."""
+    losses = sequence_loss_by_example(logits, targets, weights, average_across_timesteps, softmax_loss_function)
+    return (tf.reduce_mean if average_across_batch else tf.reduce_sum)(losses, name=name)

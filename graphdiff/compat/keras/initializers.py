@@ -11,6 +11,7 @@ __all__ = ["Constant", "Identity", "Initializer", "Ones", "Orthogonal", "RandomN
 __all__ += ["TruncatedNormal", "VarianceScaling", "Zeros", "constant", "get", "glorot_normal", "glorot_uniform"]
 __all__ += ["he_normal", "he_uniform", "identity", "lecun_normal", "lecun_uniform", "normal", "ones", "orthogonal"]
 __all__ += ["random_normal", "random_uniform", "truncated_normal", "uniform", "zeros"]
+__all__ += ["GlorotNormal", "GlorotUniform", "HeNormal", "HeUniform", "LecunNormal", "LecunUniform"]
 
 
 class RandomUniform(_core.random_uniform):
@@ -38,6 +39,8 @@ constant, identity, ones, orthogonal, zeros = Constant, Identity, Ones, Orthogon
 normal = random_normal = RandomNormal
 uniform = random_uniform = RandomUniform
 truncated_normal = TruncatedNormal
+GlorotNormal, HeNormal, LecunNormal = glorot_normal, he_normal, lecun_normal
+GlorotUniform, HeUniform, LecunUniform = glorot_uniform, he_uniform, lecun_uniform
 
 
 def get(identifier: Any) -> Any:

@@ -5,7 +5,8 @@ from typing import Any
 import graphdiff as tf
 from graphdiff.compat.keras.backend import epsilon
 
-__all__ = ["CategoricalCrossentropy", "Loss", "MeanAbsoluteError", "MeanAbsolutePercentageError", "MeanSquaredError"]
+__all__ = ["BinaryCrossentropy", "CategoricalCrossentropy", "Loss", "MeanAbsoluteError", "MeanAbsolutePercentageError"]
+__all__ += ["MeanSquaredError", "mae", "mean_absolute_error", "mean_squared_error", "mse"]
 
 _REDUCTIONS = {"auto": tf.reduce_mean, "sum_over_batch_size": tf.reduce_mean, "sum": tf.reduce_sum, "none": tf.identity}
 
@@ -42,18 +43,33 @@ def _without_unit_axis(x: tf.Tensor, other: tf.Tensor) -> tf.Tensor:
     return tf.squeeze(x, [-1]) if _is_one_deeper(x, other) and x.shape.as_list()[-1] == 1 else x
 
 
+def mean_squared_error(y_true: Any, y_pred: Any) -> tf.Tensor:
+    """The mean of `(y_true - y_pred)**2` along the last axis."""
+    y_pred = tf.convert_to_tensor(y_pred)
+    return tf.reduce_mean(tf.squared_difference(tf.cast(y_true, y_pred.dtype), y_pred), -1)
+
+
+def mean_absolute_error(y_true: Any, y_pred: Any) -> tf.Tensor:
+    """The mean of `abs(y_true - y_pred)` along the last axis."""
+    y_pred = tf.convert_to_tensor(y_pred)
+    return tf.reduce_mean(abs(tf.cast(y_true, y_pred.dtype) - y_pred), -1)
+
+
+mse, mae = mean_squared_error, mean_absolute_error
+
+
 class MeanSquaredError(Loss):
     """The mean of `(y_true - y_pred)**2`."""
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(tf.squared_difference(y_true, y_pred), -1)
+        return mean_squared_error(y_true, y_pred)
 
 
 class MeanAbsoluteError(Loss):
     """The mean of `abs(y_true - y_pred)`."""
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_mean(abs(y_true - y_pred), -1)
+        return mean_absolute_error(y_true, y_pred)
 
 
 class MeanAbsolutePercentageError(Loss):
@@ -61,6 +77,22 @@ class MeanAbsolutePercentageError(Loss):
 
     def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
         return 100 * tf.reduce_mean(abs((y_true - y_pred) / tf.maximum(abs(y_true), epsilon())), -1)
+
+
+class BinaryCrossentropy(Loss):
+    """The mean cross entropy of independent labels and of probabilities, or of logits."""
+
+    def __init__(self, from_logits: bool = False, label_smoothing: float = 0.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.from_logits, self.label_smoothing = from_logits, label_smoothing
+
+    def call(self, y_true: tf.Tensor, y_pred: tf.Tensor) -> tf.Tensor:
+        y_true = y_true * (1 - self.label_smoothing) + self.label_smoothing / 2
+        if self.from_logits or y_pred.op.type == "Sigmoid":
+            logits = y_pred if self.from_logits else y_pred.op.inputs[0]
+            return tf.reduce_mean(tf.nn.sigmoid_cross_entropy_with_logits(labels=y_true, logits=logits), -1)
+        yes = tf.clip_by_value(y_pred, epsilon(), 1 - epsilon())
+        return -tf.reduce_mean(y_true * tf.log(yes + epsilon()) + (1 - y_true) * tf.log(1 - yes + epsilon()), -1)
 
 
 class CategoricalCrossentropy(Loss):

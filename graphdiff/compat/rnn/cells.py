@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 import graphdiff as tf
-from graphdiff.compat.layers.base import ScopedLayer, known_extent
-from graphdiff.compat.layers.core import ONES, ZEROS
+from graphdiff.compat.keras.layers.base import known_extent
+from graphdiff.compat.keras.layers.core import ONES, ZEROS
+from graphdiff.compat.layers.scoping import ScopedLayer
 
 
 class LSTMStateTuple(NamedTuple):
@@ -21,6 +22,7 @@ class LSTMStateTuple(NamedTuple):
 
 def zeros_for(sizes: Any, batch_size: Any, dtype: Any) -> Any:
     """A batch of zeros for each size, which is an integer or a shape."""
+    batch_size = tf.reshape(batch_size, []) if tf.is_tensor(batch_size) else batch_size
     return tf.nest.map_structure(lambda size: tf.zeros([batch_size, *tf.TensorShape(size).as_list()], dtype), sizes)
 
 
@@ -34,7 +36,12 @@ class RNNCell(ScopedLayer):
     output_size: Any
 
     def __call__(self, inputs: Any, state: Any, scope: Any = None) -> Any:  # type: ignore[override]
-        return super().__call__(inputs, state, scope=scope)
+        variables = tf.get_collection_ref(tf.GraphKeys.GLOBAL_VARIABLES)
+        before = len(variables)
+        result = super().__call__(inputs, state, scope=scope)
+        # A cell's `call` may use `get_variable` or `tf.layers`, and what those make is among its weights too.
+        self._weights += variables[before:]
+        return result
 
     def zero_state(self, batch_size: Any, dtype: Any) -> Any:
         """A state of zeros."""

@@ -96,9 +96,8 @@ def dynamic_rnn(
         sizes, dtype = nest.flatten(cell.output_size), dtype or nest.flatten(start)[0].dtype
 
         def body(time: tf.Tensor, rows: list[Any], state: Any) -> Any:
-            output, state = _step(
-                cell, nest.pack_sequence_as(inputs, [x[time] for x in sequences]), state, time, lengths
-            )
+            step_inputs = nest.pack_sequence_as(inputs, [x[time] for x in sequences])
+            output, state = _step(cell, step_inputs, state, time, lengths)
             return time + 1, [array.write(time, y) for array, y in zip(rows, nest.flatten(output), strict=True)], state
 
         shapes = [sequences[0].shape[1:2].concatenate(tf.TensorShape(size)) for size in sizes]

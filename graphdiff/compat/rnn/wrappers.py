@@ -9,6 +9,7 @@ from graphdiff.compat.rnn.cells import LSTMStateTuple, RNNCell
 
 
 def require_cell(cell: Any) -> None:
+    """Raise `TypeError` unless this can serve as a cell."""
     if not (callable(cell) and hasattr(cell, "state_size") and hasattr(cell, "output_size")):
         raise TypeError(f"expected an RNNCell, which is callable and has state_size and output_size, not {cell!r}")
 

@@ -1,22 +1,28 @@
 """`contrib`'s dense, convolutional and pooling layers, over those of `tf.layers`."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import graphdiff as tf
 from graphdiff.compat import layers
 from graphdiff.compat.contrib.framework import add_arg_scope
 from graphdiff.compat.contrib.layers.weights import finish, model_collections, xavier_initializer
-from graphdiff.compat.layers.core import ZEROS
+from graphdiff.compat.keras.layers.core import ZEROS
+from graphdiff.graph.nest import as_list
 
 _XAVIER = xavier_initializer()
 _NAMES = {"kernel": "weights", "bias": "biases"}
-_FORMATS = {None: "channels_last", "NHWC": "channels_last", "NCHW": "channels_first"}
+_CONVOLUTIONS = {3: layers.Conv1D, 4: layers.Conv2D, 5: layers.Conv3D}
+_FORMATS = {
+    **dict.fromkeys([None, "NWC", "NHWC", "NDHWC"], "channels_last"),
+    **dict.fromkeys(["NCW", "NCHW", "NCDHW"], "channels_first"),
+}
 
 
 def _format(data_format: str | None) -> str:
     if data_format not in _FORMATS:
-        raise ValueError(f"data_format must be 'NHWC' or 'NCHW', not {data_format!r}")
+        raise ValueError(f"data_format must be one such as 'NHWC' or 'NCHW', not {data_format!r}")
     return _FORMATS[data_format]
 
 
@@ -62,24 +68,37 @@ def _affine(
 @add_arg_scope
 def fully_connected(inputs: Any, num_outputs: int, *args: Any, **kwargs: Any) -> tf.Tensor:
     """A dense layer, then `normalizer_fn` or a bias, then `activation_fn`, which is ReLU by default."""
-    return _affine(lambda **options: layers.Dense(num_outputs, **options), "fully_connected", inputs, *args, **kwargs)
+    return _affine(partial(layers.Dense, num_outputs), "fully_connected", inputs, *args, **kwargs)
 
 
-@add_arg_scope
-def conv2d(
-    inputs: Any,
-    num_outputs: int,
-    kernel_size: Any,
-    stride: Any = 1,
-    padding: str = "SAME",
-    data_format: str | None = None,
-    rate: Any = 1,
-    *args: Any,
-    **kwargs: Any,
-) -> tf.Tensor:
-    """A convolution. Its further arguments are those of `fully_connected`."""
-    geometry = (num_outputs, kernel_size, stride, padding, _format(data_format), rate)
-    return _affine(lambda **options: layers.Conv2D(*geometry, **options), "Conv", inputs, *args, **kwargs)
+def _convolution(name: str) -> Callable[..., tf.Tensor]:
+    """Each name is a function of its own, since `arg_scope` tells them apart."""
+
+    def convolve(
+        inputs: Any,
+        num_outputs: int,
+        kernel_size: Any,
+        stride: Any = 1,
+        padding: str = "SAME",
+        data_format: str | None = None,
+        rate: Any = 1,
+        *args: Any,
+        **kwargs: Any,
+    ) -> tf.Tensor:
+        """A convolution along as many axes as the input has. Its further arguments are those of `fully_connected`."""
+        inputs = tf.convert_to_tensor(inputs)
+        if inputs.ndim not in _CONVOLUTIONS:
+            raise ValueError(f"{name} takes inputs with 3, 4 or 5 axes, not of shape {inputs.shape}")
+        layer = partial(
+            _CONVOLUTIONS[inputs.ndim], num_outputs, kernel_size, stride, padding, _format(data_format), rate
+        )
+        return _affine(layer, "Conv", inputs, *args, **kwargs)
+
+    convolve.__name__ = name
+    return add_arg_scope(convolve)
+
+
+conv1d, conv2d, conv3d = map(_convolution, ["convolution1d", "convolution2d", "convolution3d"])
 
 
 @add_arg_scope
@@ -94,8 +113,14 @@ def conv2d_transpose(
     **kwargs: Any,
 ) -> tf.Tensor:
     """A transposed convolution. Its further arguments are those of `fully_connected`."""
-    geometry = (num_outputs, kernel_size, stride, padding, _format(data_format))
-    return _affine(lambda **x: layers.Conv2DTranspose(*geometry, **x), "Conv2d_transpose", inputs, *args, **kwargs)
+    layer = partial(layers.Conv2DTranspose, num_outputs, kernel_size, stride, padding, _format(data_format))
+    return _affine(layer, "Conv2d_transpose", inputs, *args, **kwargs)
+
+
+@add_arg_scope
+def linear(inputs: Any, num_outputs: int, *args: Any, **kwargs: Any) -> tf.Tensor:
+    """`fully_connected` with no activation."""
+    return fully_connected(inputs, num_outputs, *args, **{"activation_fn": None} | kwargs)
 
 
 def _pool(layer: Any, default_scope: str) -> Callable[..., tf.Tensor]:
@@ -139,6 +164,25 @@ def flatten(inputs: Any, outputs_collections: Any = None, scope: str | None = No
     return finish(layers.flatten(inputs, scope or "Flatten"), None, outputs_collections)
 
 
+@add_arg_scope
+def softmax(logits: Any, scope: str | None = None) -> tf.Tensor:
+    """The softmax along the last axis."""
+    return tf.nn.softmax(logits, name=scope)
+
+
+@add_arg_scope
+def one_hot_encoding(
+    labels: Any,
+    num_classes: int,
+    on_value: Any = 1.0,
+    off_value: Any = 0.0,
+    outputs_collections: Any = None,
+    scope: str | None = None,
+) -> tf.Tensor:
+    """`tf.one_hot`."""
+    return finish(tf.one_hot(labels, num_classes, on_value, off_value, name=scope), None, outputs_collections)
+
+
 def _chain(default_scope: str, inputs: Any, layer: Any, calls: Sequence[Any], scope: Any, kwargs: Any) -> tf.Tensor:
     with tf.variable_scope(scope, default_scope, [inputs]):
         for number, args in enumerate(calls, 1):
@@ -153,6 +197,4 @@ def repeat(inputs: Any, repetitions: int, layer: Any, *args: Any, scope: str | N
 
 def stack(inputs: Any, layer: Any, stack_args: Sequence[Any], scope: str | None = None, **kwargs: Any) -> tf.Tensor:
     """`layer` once for each argument, or tuple of arguments, in `stack_args`."""
-    return _chain(
-        "Stack", inputs, layer, [x if isinstance(x, list | tuple) else [x] for x in stack_args], scope, kwargs
-    )
+    return _chain("Stack", inputs, layer, [as_list(args) for args in stack_args], scope, kwargs)

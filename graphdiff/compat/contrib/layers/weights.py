@@ -44,12 +44,29 @@ def l2_regularizer(scale: Any, scope: str | None = None) -> Callable[[Any], Any]
     return _regularizer(scale, scope, tf.nn.l2_loss)
 
 
+def l1_l2_regularizer(scale_l1: Any = 1.0, scale_l2: Any = 1.0, scope: str | None = None) -> Callable[[Any], Any]:
+    """Both penalties."""
+    return sum_regularizer([l1_regularizer(scale_l1), l2_regularizer(scale_l2)], scope)
+
+
+def sum_regularizer(regularizer_list: list[Any], scope: str | None = None) -> Callable[[Any], Any]:
+    """The sum of several penalties, of which any may be `None`."""
+
+    def penalty(weights: Any) -> tf.Tensor | None:
+        terms = [regularizer(weights) for regularizer in regularizer_list if regularizer is not None]
+        terms = [term for term in terms if term is not None]
+        return tf.add_n(terms, scope) if terms else None
+
+    return penalty
+
+
 def apply_regularization(regularizer: Callable[[Any], Any], weights_list: list[Any] | None = None) -> tf.Tensor:
     """The sum of the penalties on these weights, or on `GraphKeys.WEIGHTS`. It joins the regularisation losses."""
     weights = weights_list or tf.get_collection(tf.GraphKeys.WEIGHTS)
     if not weights:
         raise ValueError("there are no weights to regularise")
-    total = tf.add_n([tf.zeros([], x.dtype) if (y := regularizer(x)) is None else y for x in weights])
+    penalties = [penalty for penalty in map(regularizer, weights) if penalty is not None]
+    total = tf.add_n(penalties or [tf.zeros([], weights[0].dtype)])
     tf.add_to_collection(tf.GraphKeys.REGULARIZATION_LOSSES, total)
     return total
 
@@ -61,10 +78,12 @@ def model_collections(name: str, variables_collections: Any) -> list[Any]:
 
 
 def model_variable(name: str, shape: Any, dtype: Any, variables_collections: Any, **options: Any) -> Any:
+    """`get_variable`, for one that also joins `model_collections`."""
     return tf.get_variable(name, shape, dtype, collections=model_collections(name, variables_collections), **options)
 
 
 def finish(outputs: tf.Tensor, activation_fn: Any, outputs_collections: Any) -> tf.Tensor:
+    """How every layer ends: it applies the activation, and collects the result."""
     outputs = outputs if activation_fn is None else activation_fn(outputs)
     tf.add_to_collections(outputs_collections or (), outputs)
     return outputs

@@ -1,12 +1,12 @@
-"""Batch normalisation as a layer."""
+"""Batch and layer normalisation."""
 
 from typing import Any
 
 import numpy as np
 
 import graphdiff as tf
-from graphdiff.compat.layers.base import ScopedLayer, known_extent
-from graphdiff.compat.layers.core import ONES, ZEROS, when_training
+from graphdiff.compat.keras.layers.base import Layer, known_extent
+from graphdiff.compat.keras.layers.core import ONES, ZEROS, when_training
 
 
 def normalize_batch(
@@ -45,10 +45,10 @@ def follow(average: tf.Variable, value: tf.Tensor, momentum: Any, training: Any)
     return tf.assign_sub(average, when_training(training, step, tf.zeros_like(step)), name="AssignMovingAvg")
 
 
-class BatchNormalization(ScopedLayer):
+class BatchNormalization(Layer):
     """Normalises by the batch's moments while `training`, which may be a tensor, and otherwise by moving averages.
 
-    The ops that update the averages join `GraphKeys.UPDATE_OPS`: run them with each step.
+    Run its `updates` with each step: they move the averages. Those of `tf.layers` also join `GraphKeys.UPDATE_OPS`.
     """
 
     def __init__(
@@ -69,11 +69,15 @@ class BatchNormalization(ScopedLayer):
         trainable: bool = True,
         name: Any = None,
         renorm: bool = False,
+        renorm_clipping: Any = None,
+        renorm_momentum: float = 0.99,
         fused: bool | None = None,
+        virtual_batch_size: None = None,
+        adjustment: None = None,
         **kwargs: Any,
     ) -> None:
-        if renorm:
-            raise NotImplementedError("renorm is not supported")
+        if renorm or virtual_batch_size is not None or adjustment is not None:
+            raise NotImplementedError("renorm, virtual_batch_size and adjustment are not supported")
         super().__init__(trainable, name, **kwargs)
         self.axis, self.momentum, self.epsilon, self.fused = axis, momentum, epsilon, fused
         self._gamma = (gamma_initializer, gamma_regularizer, True, gamma_constraint) if scale else None
@@ -95,10 +99,47 @@ class BatchNormalization(ScopedLayer):
         self.moving_variance = self.add_weight("moving_variance", shape, dtype, self._starts[1], trainable=False)
         self.built = True
 
-    def call(self, inputs: Any, training: Any = False) -> tf.Tensor:
+    def call(self, inputs: Any, training: Any = None) -> tf.Tensor:
+        training = self._default_training() if training is None else training
         averages = [self.moving_mean, self.moving_variance]
         weights = [self.gamma, self.beta, *averages]
         outputs, *moments = normalize_batch(inputs, self.axis, weights, training, self.epsilon, bool(self.fused))
         if self.trainable and (tf.is_tensor(training) or training):
             self.add_update([follow(*pair, self.momentum, training) for pair in zip(averages, moments, strict=True)])
         return outputs
+
+
+class LayerNormalization(Layer):
+    """Normalises each sample over `axis`, and then scales and shifts it."""
+
+    def __init__(
+        self,
+        axis: Any = -1,
+        epsilon: float = 1e-3,
+        center: bool = True,
+        scale: bool = True,
+        beta_initializer: Any = ZEROS,
+        gamma_initializer: Any = ONES,
+        beta_regularizer: Any = None,
+        gamma_regularizer: Any = None,
+        beta_constraint: Any = None,
+        gamma_constraint: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.axis, self.epsilon = [int(one) for one in np.ravel(axis)], epsilon
+        self._gamma = (gamma_initializer, gamma_regularizer, True, gamma_constraint) if scale else None
+        self._beta = (beta_initializer, beta_regularizer, True, beta_constraint) if center else None
+
+    def build(self, input_shape: Any) -> None:
+        shape = [known_extent(input_shape, self, axis) for axis in self.axis]
+        by_axis = {axis % len(input_shape): extent for axis, extent in zip(self.axis, shape, strict=True)}
+        self._spread = [by_axis.get(axis, 1) for axis in range(len(input_shape))]
+        self.gamma = self._gamma and self.add_weight("gamma", shape, None, *self._gamma)
+        self.beta = self._beta and self.add_weight("beta", shape, None, *self._beta)
+        self.built = True
+
+    def call(self, inputs: Any) -> tf.Tensor:
+        mean, variance = tf.nn.moments(inputs, self.axis, keepdims=True)
+        offset, scale = (None if x is None else tf.reshape(x, self._spread) for x in (self.beta, self.gamma))
+        return tf.nn.batch_normalization(inputs, mean, variance, offset, scale, self.epsilon)

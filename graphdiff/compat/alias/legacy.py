@@ -1,5 +1,7 @@
 """The names and orders of arguments that TensorFlow dropped, most of them with 1.0. Only the alias has them."""
 
+from collections.abc import Callable
+from functools import cache, wraps
 from numbers import Integral
 from typing import Any
 
@@ -29,7 +31,21 @@ def batch_matmul(x: Any, y: Any, adj_x: bool = False, adj_y: bool = False, name:
     return tf.matmul(x, y, adjoint_a=adj_x, adjoint_b=adj_y, name=name)
 
 
+def _with_targets(cross_entropy: Callable[..., tf.Tensor]) -> Callable[..., tf.Tensor]:
+    """Lets `labels` be called `targets`."""
+
+    @wraps(cross_entropy)
+    def function(*args: Any, **kwargs: Any) -> tf.Tensor:
+        if "targets" in kwargs:
+            kwargs["labels"] = kwargs.pop("targets")
+        return cross_entropy(*args, **kwargs)
+
+    return function
+
+
+@cache
 def legacy_names() -> Namespace:
+    """What the alias adds to graphdiff's names, or puts in their place."""
     return Namespace(
         "legacy",
         concat=concat,
@@ -50,9 +66,10 @@ def legacy_names() -> Namespace:
         tensor_scatter_add=tf.tensor_scatter_nd_add,
         image_summary=tf.summary.image,
         NoGradient=tf.NotDifferentiable,
-        all_variables=tf.global_variables,
-        initialize_variables=tf.variables_initializer,
-        initialize_local_variables=tf.local_variables_initializer,
+        initialize_all_tables=tf.tables_initializer,
+        nn=Namespace("nn", sigmoid_cross_entropy_with_logits=_with_targets(tf.nn.sigmoid_cross_entropy_with_logits)),
+        # Scripts that build graphs through `compat.v1` of TensorFlow 2 often seed them by its new name.
+        random=Namespace("random", set_seed=tf.set_random_seed),
         scalar_summary=tf.summary.scalar,
         histogram_summary=tf.summary.histogram,
         merge_summary=tf.summary.merge,

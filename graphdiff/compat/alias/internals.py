@@ -1,11 +1,15 @@
 """The modules under `tensorflow.python` and `tensorflow.core` that programs import."""
 
 from collections.abc import Callable
+from functools import partial, wraps
+from itertools import starmap
 from types import SimpleNamespace
 from typing import Any
 
 import graphdiff as tf
-from graphdiff.compat import jacobians
+from graphdiff.compat.alias import jacobians, mnist
+from graphdiff.compat.alias.legacy import legacy_names
+from graphdiff.compat.extras import assign_moving_average
 from graphdiff.compat.namespaces import Namespace
 from graphdiff.graph import OPS, apply_op, convert_matching, get_gradient_function
 
@@ -62,18 +66,27 @@ def _generated(forward_types: str, **others: Any) -> dict[str, Any]:
     return functions | {f"_{name}": function for name, function in functions.items()}
 
 
-def assign_moving_average(
-    variable: tf.Variable, value: Any, decay: Any, zero_debias: bool = True, name: str | None = None
-) -> tf.Tensor:
-    """Move `variable` towards `value` by `1 - decay`. With `zero_debias`, its start at zero leaves no trace."""
-    rate = tf.cast(1.0 - decay, variable.dtype)
-    if not zero_debias:
-        return tf.assign_sub(variable, (variable - value) * rate, name=name)
-    with tf.variable_scope(None, variable.op.name):
-        zeros: dict[str, Any] = {"dtype": variable.dtype, "initializer": tf.zeros_initializer(), "trainable": False}
-        biased, step = tf.get_variable("biased", variable.shape, **zeros), tf.get_variable("local_step", [], **zeros)
-    average = tf.assign_sub(biased, (biased - value) * rate)
-    return tf.assign(variable, average / (1 - (1 - rate) ** tf.assign_add(step, 1)), name=name)
+def Defun(*input_types: Any, python_grad_func: Any = None, shape_func: Any = None, func_name: Any = None) -> Any:
+    """A decorator. The function's ops are built at each call, so their shapes are known without `shape_func`.
+
+    `python_grad_func(op, *grads)` replaces their gradient. Its `op` has only `inputs` and `outputs`.
+    """
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        @tf.custom_gradient
+        def with_gradient(*inputs: tf.Tensor) -> Any:
+            results = function(*inputs)
+            return results, partial(python_grad_func, SimpleNamespace(inputs=inputs, outputs=tf.nest.flatten(results)))
+
+        @wraps(function)
+        def call(*arguments: Any, name: str | None = None) -> Any:
+            with tf.name_scope(name or func_name, function.__name__, arguments):
+                typed = zip(arguments, input_types or [None] * len(arguments), strict=True)
+                return (with_gradient if python_grad_func else function)(*starmap(tf.convert_to_tensor, typed))
+
+        return call
+
+    return decorate
 
 
 def list_local_devices(session_config: tf.ConfigProto | None = None) -> list[Any]:
@@ -83,11 +96,12 @@ def list_local_devices(session_config: tf.ConfigProto | None = None) -> list[Any
 
 
 def _package(name: str, **modules: Any) -> Namespace:
-    views = {view: Namespace(f"python.{name}.{view}", tf) for view in _VIEWS.get(name, "").split()}
+    views = {view: Namespace(f"python.{name}.{view}", legacy_names(), tf) for view in _VIEWS.get(name, "").split()}
     return Namespace(f"python.{name}", **views, **modules)
 
 
 def internal_packages() -> Namespace:
+    """`tensorflow.python`, `tensorflow.core` and `tensorflow.examples`."""
     math_ops = Namespace("math", tf.math, tf, **_generated("Tanh Sigmoid Sqrt Rsqrt Reciprocal"))
     pools = {"max_pool_grad": max_pool_grad, "avg_pool_grad": avg_pool_grad}
     nn_ops = Namespace("nn", tf.nn, **_generated("Relu Relu6 Elu Selu Softplus Softsign", **pools))
@@ -100,6 +114,7 @@ def internal_packages() -> Namespace:
             "framework",
             ops=framework_ops,
             errors=tf.errors,
+            function=Namespace("function", Defun=Defun),
             graph_util=tf.graph_util,
             tensor_util=Namespace("tensor_util", constant_value=tf.get_static_value, is_tensor=tf.is_tensor),
         ),
@@ -124,7 +139,13 @@ def internal_packages() -> Namespace:
             moving_averages=Namespace("moving_averages", tf.train, assign_moving_average=assign_moving_average),
         ),
         layers=_package("layers", **dict.fromkeys(["base", "convolutional", "core", "normalization"], tf.layers)),
-        util=_package("util", nest=Namespace("nest", tf.nest, is_sequence=tf.nest.is_nested)),
+        util=_package(
+            "util",
+            compat=tf.compat,
+            deprecation=Namespace("deprecation"),  # Programs import it to switch off its warnings.
+            nest=Namespace("nest", tf.nest, is_sequence=tf.nest.is_nested),
+        ),
+        pywrap_tensorflow=Namespace("pywrap_tensorflow", NewCheckpointReader=tf.train.NewCheckpointReader),
         keras=tf.keras,
     )
     protobuf = Namespace(
@@ -132,7 +153,9 @@ def internal_packages() -> Namespace:
         config_pb2=Namespace("config_pb2", tf),
         rewriter_config_pb2=Namespace("rewriter_config_pb2", RewriterConfig=toggles),
     )
-    return Namespace("internals", python=python, core=Namespace("core", protobuf=protobuf))
+    tutorials = Namespace("examples.tutorials", mnist=Namespace("examples.tutorials.mnist", input_data=mnist))
+    examples = Namespace("examples", tutorials=tutorials)
+    return Namespace("internals", python=python, core=Namespace("core", protobuf=protobuf), examples=examples)
 
 
 def _hessian_vector_product(ys: Any, xs: list[Any], v: list[Any]) -> list[Any]:

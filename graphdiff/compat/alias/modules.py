@@ -42,6 +42,8 @@ class Alias(ModuleType):
 
 
 class _Horovod:
+    """The package `horovod`, whose one module is imported only if a program asks for it."""
+
     @property
     def tensorflow(self) -> ModuleType:
         return graphdiff.distributed
@@ -76,8 +78,8 @@ def install() -> None:
         return
     if sys.modules.get("tensorflow") is not None:
         raise RuntimeError("TensorFlow is already imported: call graphdiff.compat.install() before anything imports it")
-    from graphdiff.compat.internals import internal_packages
-    from graphdiff.compat.legacy import legacy_names
+    from graphdiff.compat.alias.internals import internal_packages
+    from graphdiff.compat.alias.legacy import legacy_names
 
     sources = (legacy_names(), internal_packages(), graphdiff)
     for name, version in VERSIONS.items():

@@ -3,13 +3,16 @@
 import inspect
 import re
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import graphdiff as tf
+from graphdiff.compat.keras import backend, initializers, regularizers
 from graphdiff.graph.nest import flatten
 from graphdiff.graph.scopes import kept_by
+
+_training: ContextVar[Any] = ContextVar("training", default=None)
+"""The `training` of the layer that is being called, which the layers inside it inherit."""
 
 
 class _NameCounts(Counter[str]):
@@ -22,7 +25,8 @@ def _unique_layer_name(base: str) -> str:
     return base if counts[base] == 1 else f"{base}_{counts[base] - 1}"
 
 
-def _snake_case(name: str) -> str:
+def snake_case(name: str) -> str:
+    """A class's name as Keras spells it: `Conv2DTranspose` gives `conv2d_transpose`."""
     words = re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", name.lstrip("_"))
     return words.lower().replace("__", "_")
 
@@ -50,13 +54,14 @@ class Layer:
         activity_regularizer: Any = None,
         input_shape: Any = None,
         input_dim: int | None = None,
+        batch_input_shape: Any = None,
     ) -> None:
-        self._base_name = getattr(name, "name", name) or _snake_case(type(self).__name__)
+        self._base_name = getattr(name, "name", name) or snake_case(type(self).__name__)
         self._name = self._base_name if name else _unique_layer_name(self._base_name)
         self._dtype = None if dtype is None else tf.as_dtype(dtype).name
-        self._expected_shape = tf.TensorShape(None)
         if input_shape is not None or input_dim is not None:
-            self._expected_shape = tf.TensorShape([None, *(input_shape or [input_dim])])
+            batch_input_shape = [None, *([input_dim] if input_shape is None else input_shape)]
+        self.batch_input_shape = tf.TensorShape(batch_input_shape)
         self.trainable, self.activity_regularizer, self.built = trainable, activity_regularizer, False
         self._weights: list[tf.Variable] = []
         self._losses: list[tf.Tensor] = []
@@ -93,22 +98,34 @@ class Layer:
         first = next((x for x in flatten(inputs) if tf.is_tensor(x)), None)
         if first is not None:
             self._dtype = self._dtype or first.dtype.name
-            self._expected_shape.assert_is_compatible_with(first.shape)
+            self.batch_input_shape.assert_is_compatible_with(first.shape)
         if not self.built:
             self.build(tf.nest.map_structure(lambda x: getattr(x, "shape", None), inputs))
             self.built = True
-        if "training" in kwargs and not self._call_takes("training"):
-            del kwargs["training"]
-        outputs = self.call(inputs, *args, **kwargs)
+        outputs = self._call_with_training(inputs, *args, **kwargs)
         if self.activity_regularizer is not None:
             for output in flatten(outputs):
                 batch = tf.cast(tf.shape(output)[0], output.dtype)
                 self.add_loss(self.activity_regularizer(output) / batch)
         return outputs
 
-    def _call_takes(self, keyword: str) -> bool:
-        parameters = inspect.signature(self.call).parameters
-        return keyword in parameters or (keyword == "training" and "kwargs" in parameters)
+    def _call_with_training(self, *args: Any, training: Any = None, **kwargs: Any) -> Any:
+        """`call`, which gets `training` if it takes it: the given value, or else that of the enclosing layer."""
+        signature = inspect.signature(self.call)
+        given = signature.bind_partial(*args, **kwargs).arguments
+        training = given.get("training", _training.get() if training is None else training)
+        takes_training = "training" in signature.parameters or "kwargs" in signature.parameters
+        if training is not None and takes_training and "training" not in given:
+            kwargs["training"] = training
+        token = _training.set(training)
+        try:
+            return self.call(*args, **kwargs)
+        finally:
+            _training.reset(token)
+
+    def _default_training(self) -> Any:
+        """What `training` is when no caller gives it."""
+        return backend.learning_phase()
 
     def add_weight(
         self,
@@ -123,9 +140,9 @@ class Layer:
         """A variable of this layer. What `regularizer` makes of it joins `losses`."""
         options = {
             "shape": tf.TensorShape(() if shape is None else shape),
-            "dtype": tf.as_dtype(dtype or self.dtype or tf.keras.backend.floatx()),
-            "initializer": tf.keras.initializers.get(initializer),
-            "regularizer": tf.keras.regularizers.get(regularizer),
+            "dtype": tf.as_dtype(dtype or self.dtype or backend.floatx()),
+            "initializer": initializers.get(initializer),
+            "regularizer": regularizers.get(regularizer),
             "trainable": (trainable is None or trainable) and self.trainable,
             "constraint": constraint,
         }
@@ -152,6 +169,11 @@ class Layer:
         """Add to `updates`."""
         self._updates += flatten(updates)
 
+    def _held(self) -> list[Any]:
+        """The variables among its attributes, and then the layers."""
+        members = flatten(vars(self))
+        return [x for x in members if isinstance(x, tf.Variable)] + [x for x in members if isinstance(x, Layer)]
+
     def _parts(self, only_trainable: bool = False) -> list[Any]:
         """This layer, and the layers and variables that it holds at any depth."""
         found: dict[Any, None] = {}
@@ -160,8 +182,7 @@ class Layer:
             part = waiting.pop()
             if part not in found and (part.trainable or not only_trainable):
                 found[part] = None
-                held = flatten(vars(part)) if isinstance(part, Layer) else []
-                waiting += [x for x in reversed(held) if isinstance(x, Layer | tf.Variable)]
+                waiting += reversed(part._held()) if isinstance(part, Layer) else []
         return list(found)
 
     @property
@@ -182,6 +203,10 @@ class Layer:
 
     variables, trainable_variables, non_trainable_variables = weights, trainable_weights, non_trainable_weights
 
+    def count_params(self) -> int:
+        """The number of elements in all its variables."""
+        return sum(weight.shape.num_elements() or 0 for weight in self.weights)
+
     @property
     def losses(self) -> list[tf.Tensor]:
         """What its regularisers have given."""
@@ -191,94 +216,3 @@ class Layer:
     def updates(self) -> list[Any]:
         """The ops to run with each step of training."""
         return [update for x in self._parts() if isinstance(x, Layer) for update in x._updates]
-
-
-class ScopedLayer(Layer):
-    """A layer whose variables come from `tf.get_variable`, and whose losses and updates join the graph's collections.
-
-    It keeps the variable scope of its first call, which is its name made unique unless `scope` is given there.
-    """
-
-    def __init__(
-        self,
-        trainable: bool = True,
-        name: Any = None,
-        dtype: Any = None,
-        _scope: Any = None,
-        _reuse: Any = None,
-        **kwargs: Any,
-    ) -> None:
-        super().__init__(trainable, name, dtype, **kwargs)
-        self._reuse = _reuse
-        self._scope: Any = None
-        if _scope:
-            self._capture_scope(_scope)
-
-    @property
-    def scope_name(self) -> str:
-        """The name of its variable scope."""
-        if self._scope is None:
-            raise ValueError(f"layer '{self.name}' has no scope until it is called")
-        return self._scope.name
-
-    def _capture_scope(self, scope: Any) -> None:
-        if self._scope is None:
-            with tf.variable_scope(scope or (self._base_name if self._reuse else None), self._base_name) as self._scope:
-                pass
-
-    @contextmanager
-    def _in_scope(self) -> Iterator[Any]:
-        with (
-            tf.variable_scope(self._scope, reuse=self.built or self._reuse, auxiliary_name_scope=False) as scope,
-            tf.name_scope(scope.original_name_scope),
-        ):
-            yield scope
-
-    def __call__(self, inputs: Any, *args: Any, scope: Any = None, **kwargs: Any) -> Any:
-        graph = next((x.graph for x in flatten(inputs) if tf.is_tensor(x)), tf.get_default_graph())
-        with graph.as_default():
-            self._capture_scope(scope)
-            with self._in_scope() as opened:
-                return self._build_and_call(
-                    inputs, args, kwargs | {"scope": opened} if self._call_takes("scope") else kwargs
-                )
-
-    def _make_weight(self, name: str, *args: Any, **options: Any) -> Any:
-        self._capture_scope(None)
-        collected = tf.get_collection_ref(tf.GraphKeys.REGULARIZATION_LOSSES)
-        before = len(collected)
-        with self._in_scope():
-            variable = tf.get_variable(name, *args, **options)
-        self._losses += collected[before:]
-        return variable
-
-    def add_loss(self, losses: Any) -> None:
-        before = len(self._losses)
-        super().add_loss(losses)
-        tf.get_collection_ref(tf.GraphKeys.REGULARIZATION_LOSSES).extend(self._losses[before:])
-
-    def add_update(self, updates: Any) -> None:
-        super().add_update(updates)
-        tf.get_collection_ref(tf.GraphKeys.UPDATE_OPS).extend(flatten(updates))
-
-
-def as_function(layer_class: type[ScopedLayer]) -> Any:
-    """The function that makes such a layer and calls it once: its arguments, between `inputs` and `reuse`."""
-    own = list(inspect.signature(layer_class).parameters.values())[:-1]
-    if "training" in inspect.signature(layer_class.call).parameters:
-        place = next(n for n, parameter in enumerate(own) if parameter.name in ("trainable", "name"))
-        own.insert(place, inspect.Parameter("training", own[0].kind, default=False))
-    place = 1 + next(n for n, parameter in enumerate(own) if parameter.name == "name")
-    own.insert(place, inspect.Parameter("reuse", own[0].kind, default=None))
-    signature = inspect.Signature([inspect.Parameter("inputs", own[0].kind), *own])
-
-    def function(*args: Any, **kwargs: Any) -> tf.Tensor:
-        given = dict(signature.bind(*args, **kwargs).arguments)
-        inputs, training = tf.convert_to_tensor(given.pop("inputs")), given.pop("training", False)
-        with inputs.graph.as_default():
-            layer = layer_class(_scope=given.get("name"), _reuse=given.pop("reuse", None), **given)
-        return layer(inputs, training=training)
-
-    vars(function)["__signature__"], function.__doc__ = signature, layer_class.__doc__
-    function.__name__ = function.__qualname__ = _snake_case(layer_class.__name__)
-    return function

@@ -1,0 +1,1 @@
+"""What `import tensorflow` gives: graphdiff, and the old and internal names that only the alias has."""
