@@ -64,6 +64,12 @@ def test_the_limit_and_the_shape_of_the_result(session, n):
     assert [session.run([bare, listed], {n: limit}) for limit in (4, 0, -1)] == [[8, [3]], [0, [3]], [0, [3]]]
 
 
+def test_a_limit_that_turns_out_not_to_be_a_scalar_is_refused(session):
+    limit = tf.placeholder(tf.int32)
+    with pytest.raises(tf.errors.InvalidArgumentError, match=r"\[2\]"):
+        session.run(repeat(9, lambda i, h: h, 0, maximum_iterations=limit), {limit: [3, 4]})
+
+
 def test_tapes_grow_to_any_number_of_trips(session, n):
     x = tf.placeholder(tf.float64, [])
     y = repeat(n, lambda i, h: repeat(i % 20, lambda j, g: g * x, h), tf.ones_like(x))
@@ -230,6 +236,17 @@ def test_loops_over_rows(session):
     assert session.run(fetches[1], {x: [[1, 2]]}).tolist() == [[1, 2]]
     with pytest.raises(tf.errors.InvalidArgumentError, match="same number of rows"):
         session.run(tf.map_fn(lambda pair: pair[0], (x, x[1:]), tf.int32), {x: [[1, 2]]})
+
+
+def test_the_state_of_a_scan_may_broadcast_from_its_initializer(session):
+    rows, start = tf.placeholder(tf.float32), tf.placeholder(tf.float32)
+    totals = tf.scan(tf.add, rows, start)
+    found = session.run([totals, *tf.gradients(totals, [rows, start])], {rows: [[1, 2], [3, 4]], start: 10})
+    assert [value.tolist() for value in found] == [[[11, 12], [14, 16]], [[2, 2], [1, 1]], 4]
+    assert session.run(totals, {rows: np.zeros((0, 2)), start: [1, 2]}).shape == (0, 2)
+    batch = tf.placeholder(tf.float32, [1, 2, None])
+    mapped = tf.vectorized_map(lambda x: tf.scan(tf.add, x, tf.reshape(start, [-1])), batch)
+    assert session.run(mapped, {batch: [[[1, 2], [3, 4]]], start: 10}).tolist() == [[[11, 12], [14, 16]]]
 
 
 def test_a_scan_over_a_variable_has_a_dense_gradient():

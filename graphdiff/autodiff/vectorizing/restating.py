@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from graphdiff.autodiff.paths import has_users_gradient, read_places
+from graphdiff.autodiff.vectorizing.batched import batched_definition
 from graphdiff.autodiff.vectorizing.survey import Survey
 from graphdiff.graph import GRADIENTS, Operation, Tensor, convert_to_tensor, dtypes, is_known, merge_dims
 from graphdiff.graph.blocks import Block
@@ -15,7 +16,6 @@ from graphdiff.ops.arrays.fills import zeros
 from graphdiff.ops.arrays.joining import concat
 from graphdiff.ops.arrays.shapes import shape_of
 from graphdiff.ops.arrays.transposing import swap_axes
-from graphdiff.ops.batched import batched_definition
 from graphdiff.ops.control.lists import read
 from graphdiff.ops.control.owners import LoopBuilder, export, make_if
 
@@ -121,7 +121,7 @@ class Restatement:
             element = shape_of(self._common(op.inputs[2]))[rank:] if op.inputs[2:] else dims[rank:]
             extents = [shape_of(index), [self._count], convert_to_tensor(element, dtypes.int64)]
             model = zeros(concat(extents, 0), op.outputs[0].dtype)
-        rows = read(items, index, shape, op.attrs["is_tape"], model)
+        rows = read(items, index, shape, op.attrs["is_tape"], model, op.attrs["is_fallback"])
         return swap_axes(rows, 0, 1) if rank else rows
 
     def _block(self, old: Block, new: Block, models: Sequence[Tensor]) -> list[Tensor]:

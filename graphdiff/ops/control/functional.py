@@ -72,7 +72,7 @@ def _sweep(step: Step, elems: Any, state: Any, backwards: bool, back_prop: bool,
     def stacked(row: Tensor, model: Tensor | None = None) -> Tensor:
         shape = None if row.spec.shape is None else (*(length or (None,)), *row.spec.shape)
         like = None if model is None else zeros(concat([[count], shape_of(model)], 0), model.dtype)
-        rows = read(export(body, row), arange(count), shape, is_tape=True, like=like)
+        rows = read(export(body, row), arange(count), shape, is_tape=True, like=like, is_fallback=True)
         rows = reversed_along(rows, [0]) if backwards else rows
         return rows if back_prop else stop_gradient(rows)
 

@@ -93,6 +93,10 @@ class ListRead(ListOp):
     def infer(self, items: TensorSpec, index: TensorSpec, *model: TensorSpec) -> TensorSpec:  # type: ignore[override]
         return TensorSpec(items.dtype.element, self.shape)
 
+    def _binding(self, index: Any, model: tuple[Any, ...]) -> tuple[Any, ...]:
+        """A fallback is a model only for reading nothing, so it never turns elements of another shape into zeros."""
+        return () if self.is_fallback and index.size else model
+
     def _unwritten_shape(self, index: Any, model: tuple[Any, ...]) -> ir.Shape:
         if model or self.list_type.depth > 1:
             return model[0].shape if model else (0,)
@@ -106,6 +110,7 @@ class ListRead(ListOp):
             raise ValueError(f"what is read has shape {list(shape)}, not {format_dims(self.shape)}")
 
     def lower(self, items: ir.Value, index: ir.Value, *model: ir.Value) -> ir.Value:
+        model = self._binding(index, model)
         if is_blank(items.shape, self.list_type):
             return ir.full(self._unwritten_shape(index, model), 0, items.dtype)
         index, shape = ir.cast(index, np.int64), index.shape + items.shape[1:]
@@ -121,7 +126,7 @@ class ListRead(ListOp):
         return ir.select(ir.reshape(index < items.shape[0], index.shape + (1,) * (items.rank - 1)), rows, 0)
 
     def compute(self, items: Any, index: np.ndarray, *model: Any) -> Any:
-        rows = [_element(items, place) for place in index.ravel().tolist()]
+        rows, model = [_element(items, place) for place in index.ravel().tolist()], self._binding(index, model)
         if self.list_type.depth > 1:
             return Elements() if rows[0] is None else rows[0]
         if model:
@@ -332,11 +337,20 @@ def zeros_for(x: Tensor) -> Tensor:
 
 
 def read(
-    items: Tensor, index: Tensor, shape: Dims, is_tape: bool = False, like: Tensor | None = None, name: Any = None
+    items: Tensor,
+    index: Tensor,
+    shape: Dims,
+    is_tape: bool = False,
+    like: Tensor | None = None,
+    is_fallback: bool = False,
+    name: Any = None,
 ) -> Tensor:
-    """`shape` is what is known of the result. In a tape, every place that is read has been written, or else none."""
+    """`shape` is what is known of the result. In a tape, every place that is read has been written, or else none.
+
+    The result has the shape of `like`. With `is_fallback`, that holds only if no element is read.
+    """
     model = [] if like is None or like.dtype.depth else [shape_model(like)]
-    return apply_op("ListRead", [items, index, *model], name, shape=shape, is_tape=is_tape)
+    return apply_op("ListRead", [items, index, *model], name, shape=shape, is_tape=is_tape, is_fallback=is_fallback)
 
 
 @RegisterGradient("ListRead")

@@ -18,6 +18,7 @@ from graphdiff.graph import (
 )
 from graphdiff.graph.blocks import Block
 from graphdiff.ops.arrays.identity import stop_gradient
+from graphdiff.ops.arrays.shapes import ensure_shape
 from graphdiff.ops.control.composites import as_predicate, converted, either, kind_of, parts, rebuilt, require_callable
 from graphdiff.ops.control.owners import LoopBuilder, results_of
 from graphdiff.ops.control.tensor_array import TensorArray, array_for_next_trip
@@ -69,7 +70,7 @@ def _limit(maximum_iterations: Any) -> Tensor:
         raise ValueError(f"maximum_iterations must be a scalar, but is {limit.spec}")
     if not limit.dtype.is_integer:
         raise TypeError(f"maximum_iterations must be an integer, but is {limit.spec}")
-    return limit
+    return limit if limit.spec.shape == () else ensure_shape(limit, ())
 
 
 class Loop:
