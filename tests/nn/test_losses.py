@@ -55,6 +55,14 @@ def test_classes_and_weights_may_be_columns(session, known):
     assert_all_close(session, [(tf.losses.sparse_softmax_cross_entropy(*feeds), expected)], feeds)
 
 
+def test_weights_of_a_lower_rank_are_refused_in_the_run_too(session):
+    weights = tf.placeholder(tf.float32)
+    loss = tf.losses.compute_weighted_loss(np.float32([[1, 2], [3, 4]]), weights)
+    assert [session.run(loss, {weights: value}) for value in (2, [[1], [0]])] == [5, 1.5]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="must be a scalar or have the rank"):
+        session.run(loss, {weights: [1, 0]})
+
+
 def test_losses_are_collected_by_scope(session):
     first = tf.losses.compute_weighted_loss([1.0, 3.0], scope="first")
     tf.losses.compute_weighted_loss(100.0, loss_collection=None)

@@ -11,6 +11,7 @@ from graphdiff.graph import (
     Tensor,
     add_to_collection,
     constant,
+    control_dependencies,
     convert_to_tensor,
     dtypes,
     get_collection,
@@ -18,7 +19,9 @@ from graphdiff.graph import (
     name_scope,
 )
 from graphdiff.ops.arrays.broadcasting import broadcast_like
+from graphdiff.ops.arrays.identity import identity
 from graphdiff.ops.arrays.shapes import rank, reshape, shape, shape_of, size, squeeze
+from graphdiff.ops.effects.shape_assertions import assert_rank_in
 from graphdiff.ops.math.arithmetic import absolute, add_n, div_no_nan, maximum, minimum, squared_difference
 from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.logic import not_equal
@@ -87,6 +90,15 @@ def _as(dtype: dtypes.DType, value: Any) -> Tensor:
     return cast(convert_to_tensor(value, preferred_dtype=dtype), dtype)
 
 
+def _checked_weights(weights: Tensor, losses: Tensor) -> Tensor:
+    """Weights of a lower rank would broadcast along the last axes, when a weight for each example was meant."""
+    if weights.spec.rank == 0 or (weights.spec.rank is not None and weights.spec.rank == losses.spec.rank):
+        return weights
+    message = f"weights of shape {weights.shape} must be a scalar or have the rank of {losses.shape}."
+    with control_dependencies([assert_rank_in(weights, [0, rank(losses)], message=message)]):
+        return identity(weights)
+
+
 def _divisor(losses: Tensor, weights: Tensor, reduction: str) -> Tensor:
     count = cast(size(losses, out_type=dtypes.int64), losses.dtype)
     if reduction == Reduction.SUM_OVER_BATCH_SIZE:
@@ -107,9 +119,7 @@ def compute_weighted_loss(
     with name_scope(scope, "weighted_loss", [losses, weights]):
         given = convert_to_tensor(losses)
         losses = given if given.dtype is dtypes.float64 else cast(given, dtypes.float32)
-        weights = _as(losses.dtype, weights)
-        if weights.spec.rank and losses.spec.rank not in (None, weights.spec.rank):
-            raise ValueError(f"weights of shape {weights.shape} must be a scalar or have the rank of {losses.shape}")
+        weights = _checked_weights(_as(losses.dtype, weights), losses)
         loss = losses * broadcast_like(weights, losses)
         if reduction != Reduction.NONE:
             loss = reduce_sum(loss)
