@@ -81,9 +81,8 @@ from graphdiff.graph.dtypes import (
     uint64,
 )
 from graphdiff.ops import operators as _operators
-from graphdiff.ops.arrays import broadcast_axes as _broadcast_axes
-from graphdiff.ops.arrays.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
 from graphdiff.ops.arrays.broadcasting import broadcast_dynamic_shape, broadcast_static_shape, broadcast_to
+from graphdiff.ops.arrays.cropping import block as slice
 from graphdiff.ops.arrays.fills import arange as range
 from graphdiff.ops.arrays.fills import fill, ones, ones_like, zeros, zeros_like
 from graphdiff.ops.arrays.gathering import batch_gather, gather
@@ -110,7 +109,6 @@ from graphdiff.ops.arrays.spacing import linspace
 from graphdiff.ops.arrays.spacing import linspace as lin_space
 from graphdiff.ops.arrays.tiling import meshgrid, repeat, tile
 from graphdiff.ops.arrays.transposing import invert_permutation, transpose
-from graphdiff.ops.arrays.windowing import block as slice
 from graphdiff.ops.control.branches import case, cond, switch_case
 from graphdiff.ops.control.functional import foldl, foldr, map_fn, scan
 from graphdiff.ops.control.loops import while_loop
@@ -147,6 +145,7 @@ from graphdiff.ops.effects.shape_assertions import (
     assert_scalar,
     assert_type,
 )
+from graphdiff.ops.image.blocks import batch_to_space_nd, depth_to_space, space_to_batch_nd, space_to_depth
 from graphdiff.ops.image.patches import extract_image_patches
 from graphdiff.ops.linalg.contractions import cross, tensordot
 from graphdiff.ops.linalg.diagonals import matrix_diag, matrix_diag_part, matrix_set_diag

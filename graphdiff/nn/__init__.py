@@ -1,8 +1,8 @@
 """The layers and activations of neural networks: `tf.nn`."""
 
 from graphdiff import _lazy, _surface
-from graphdiff.ops.arrays.blocks import depth_to_space, space_to_depth
 from graphdiff.ops.arrays.sorting import in_top_k, top_k
+from graphdiff.ops.image.blocks import depth_to_space, space_to_depth
 from graphdiff.ops.linalg.norms import l2_normalize
 from graphdiff.ops.nn.activations import (
     elu,

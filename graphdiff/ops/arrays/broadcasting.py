@@ -99,6 +99,34 @@ class BroadcastArgs(Op):
         return ir.constant(ir.broadcast_shapes(tuple(first), tuple(second)), first.dtype)
 
 
+@register_op("BroadcastGradientArgs")
+class BroadcastGradientArgs(Op):
+    """For each of two shapes that broadcast together, the axes of the result along which it has an extent of 1.
+
+    TensorFlow's gradients undo broadcasting with it, so only imported graphs have it.
+    """
+
+    input_names = ("s0", "s1")
+    static_inputs = (0, 1)
+
+    def infer(self, *shapes: TensorSpec) -> list[TensorSpec]:
+        self.require_same_dtype(*shapes)
+        broadcast_dims(*map(self.shape_from, shapes))
+        first, second = (shape.value for shape in shapes)
+        lengths = [None, None] if first is None or second is None else [len(x) for x in _stretched_axes(first, second)]
+        return [TensorSpec(shapes[0].dtype, [length]) for length in lengths]
+
+    def lower(self, first: np.ndarray, second: np.ndarray) -> list[ir.Value]:
+        return [ir.constant(axes, first.dtype) for axes in _stretched_axes(first, second)]
+
+
+def _stretched_axes(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
+    if np.array_equal(first, second):
+        return [np.arange(0)] * 2
+    rank = max(len(first), len(second))
+    return [np.flatnonzero(np.r_[np.ones(rank - len(shape)), shape] == 1) for shape in (first, second)]
+
+
 def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
     """The shape that two shapes, given as integer vectors, broadcast to."""
     return apply_op("BroadcastArgs", convert_matching(index_list(shape_x), index_list(shape_y)))
@@ -155,3 +183,4 @@ def _SumLikeGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
 
 
 NotDifferentiable("BroadcastArgs")
+NotDifferentiable("BroadcastGradientArgs")

@@ -19,8 +19,8 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
+from graphdiff.ops.arrays.cropping import block
 from graphdiff.ops.arrays.shapes import shape_of
-from graphdiff.ops.arrays.windowing import block
 from graphdiff.ops.lookups import pad_axis
 
 _SKIPPED = {"REFLECT": 1, "SYMMETRIC": 0}

@@ -1,1 +1,1 @@
-"""Resizing images, and cutting them into patches."""
+"""Resizing images, and cutting them into patches and blocks."""

@@ -20,13 +20,13 @@ from graphdiff.graph import (
     name_scope,
     register_op,
 )
+from graphdiff.ops.arrays.cropping import block
 from graphdiff.ops.arrays.fills import arange, zeros_like
 from graphdiff.ops.arrays.gathering import gather
 from graphdiff.ops.arrays.joining import concat, stack
 from graphdiff.ops.arrays.padding import pad
 from graphdiff.ops.arrays.reordering import roll
 from graphdiff.ops.arrays.shapes import rank, reshape, shape
-from graphdiff.ops.arrays.windowing import block
 from graphdiff.ops.math.arithmetic import maximum, minimum
 from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.logic import equal

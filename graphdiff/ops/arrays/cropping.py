@@ -1,4 +1,4 @@
-"""A block of a tensor. Its adjoint is padding with zeros."""
+"""`tf.slice`: a block of a tensor. Its adjoint is padding with zeros."""
 
 from typing import Any
 
