@@ -25,7 +25,7 @@ class Tuning:
     row_regions_without_products: bool = False
     """Whether work such as a softmax, which only combines each row's features, may be a region."""
     fewest_rows: int = 8
-    most_region_steps: int = 20_000
+    most_region_steps: int = 200_000
     most_live_bytes: int = 1 << 20
     """A region is refused if its tiles would take more than this for each row, at any one time."""
     merge_row_sums: bool = True

@@ -92,13 +92,16 @@ def chain(count):
         y = tf.sin(y * (1 + step % 5 / 64)) + x
     return [y]
 
-def recurrence(count):
-    # Too few rows for a region, which only the smaller graph would fit in, at less than half the cost for each op.
-    y, w = x[:4], tf.constant(np.eye(8, dtype="f") / 2)
+def recurrence(count, rows=16):
+    y, w = x[:rows], tf.constant(np.eye(8, dtype="f") / 2)
     while len(x.graph.get_operations()) < count / 2:
         for _ in range(50):
             y = tf.tanh(y @ w + x[0, 0])
     return tf.gradients(y, [x, w])
+
+def thin_recurrence(count):
+    # Too few rows for a region.
+    return recurrence(count, 4)
 
 def fan(count):
     return [tf.add_n([tf.reduce_sum(tf.cos(x[k % 16] * float(k))) for k in range(count // 9)])]
@@ -112,7 +115,7 @@ print(len(x.graph.get_operations()), time.process_time() - start, peak() - befor
 """
 
 
-@pytest.mark.parametrize("shape", ["chain", "recurrence", "fan"])
+@pytest.mark.parametrize("shape", ["chain", "recurrence", "thin_recurrence", "fan"])
 def test_time_and_memory_grow_in_proportion_up_to_200000_ops(run_script, shape):
     small, large = (np.float64(run_script(GRAPHS.format(shape=shape, count=n), 900)) for n in (25_000, 200_000))
     print(shape, "ops, seconds of CPU, KiB:", small, large)
