@@ -99,6 +99,15 @@ def test_device_blocks_nest():
         tf.device("/gpu:first")
 
 
+def test_a_device_function_can_read_an_ops_node_def():
+    with tf.device(lambda op: "/cpu:0" if op.node_def.op == "VariableV2" else None):
+        v = tf.Variable(1.0, name="v")
+    with tf.control_dependencies([v.initializer]):
+        node = v.read_value().op.node_def
+    assert (v.op.node_def.device, node.device, list(node.input)) == ("/device:CPU:0", "", ["v", "^v/Assign"])
+    assert tf.test.is_built_with_cuda() == bool(tf.config.list_physical_devices("GPU"))
+
+
 def test_collections_are_copied_and_filtered():
     with tf.name_scope("net"):
         inside = tf.Variable(1.0)

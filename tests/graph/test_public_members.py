@@ -19,7 +19,7 @@ MEMBERS = {  # How to get one, the members that TensorFlow's has too, and those 
     ),
     "Operation": (
         tf.no_op,
-        "control_inputs device get_attr graph inputs name outputs run type values",
+        "control_inputs device get_attr graph inputs name node_def outputs run type values",
         "attrs block blocks definition derivative_order forward_op gradient_type index source",
     ),
     "Tensor": (lambda: tf.constant(1), f"{TENSOR_LIKE} consumers eval get_shape ndim set_shape value_index", "spec"),
