@@ -54,6 +54,9 @@ def constant(
     if _find_tensor(value) is not None:
         raise TypeError("tf.constant takes numbers and arrays, not tensors; use tf.convert_to_tensor")
     array = as_array(value, None if dtype is None else as_dtype(dtype))
+    if isinstance(shape, list | tuple):
+        # As in TensorFlow: programs from Python 2 divide extents with `/`.
+        shape = [int(extent) if isinstance(extent, float) else extent for extent in shape]
     dims: Any = array.shape if shape is None else as_dims(shape)
     if dims != array.shape:
         if verify_shape:

@@ -130,3 +130,7 @@ def test_a_value_that_was_relied_on_cannot_be_fed(session):
     assert tf.get_static_value(constant) == 3
     with pytest.raises(ValueError, match="static value"):
         session.run(constant, {constant: 4})
+
+
+def test_a_constants_shape_may_hold_floats():
+    assert tf.constant(0.1, shape=[5 / 2, 3]).shape == [2, 3]
