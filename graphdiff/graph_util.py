@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from graphdiff.export.graphdef.reading import import_graph_def, index_nodes, needed_nodes, parse_reference
-from graphdiff.export.graphdef.signatures import write_attr
+from graphdiff.export.graphdef.reading import import_graph_def
+from graphdiff.export.graphdef.structure import index_nodes, needed_nodes, parse_reference
 from graphdiff.export.graphdef.writing import write_ops
 from graphdiff.export.selection import ancestry
+from graphdiff.formats.attrs import write_attr
 from graphdiff.formats.messages import as_message, message_class
 from graphdiff.graph import OPS, Graph, as_dtype
 from graphdiff.session import Session
@@ -28,7 +29,8 @@ def extract_sub_graph(graph_def: Any, dest_nodes: Sequence[str]) -> Any:
     if isinstance(graph_def, Graph):
         return write_ops(ancestry(known[name] for name in dest_nodes))
     needed = {node.name for node in needed_nodes(known, dest_nodes, allow_cycles=True)}
-    return message_class("GraphDef")(node=[x for x in graph_def.node if x.name in needed], versions=graph_def.versions)
+    kept = [node for node in graph_def.node if node.name in needed]
+    return message_class("GraphDef")(node=kept, versions=graph_def.versions, library=graph_def.library)
 
 
 def convert_variables_to_constants(
@@ -43,10 +45,12 @@ def convert_variables_to_constants(
     variables = {
         node.name: node
         for node in frozen.node
-        if node.op == "VariableV2"
+        if node.op in ("VariableV2", "VarHandleOp")
         and (variable_names_whitelist is None or node.name in variable_names_whitelist)
         and node.name not in (variable_names_blacklist or ())
     }
+    if resources := [name for name, node in variables.items() if node.op == "VarHandleOp"]:
+        raise ValueError(f"'{resources[0]}' is one of TensorFlow's resource variables: freeze sess.graph instead")
     for node in frozen.node:
         for position in OPS[node.op].updates if node.op in OPS else ():
             if (variable := parse_reference(node.input[position])[0]) in variables:

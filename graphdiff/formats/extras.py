@@ -1,4 +1,4 @@
-"""The libraries of file formats, which are optional."""
+"""The optional libraries, which come with the package's extras."""
 
 import importlib
 from typing import Any

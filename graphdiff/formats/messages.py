@@ -13,24 +13,27 @@ QINT16 QUINT16 UINT16 COMPLEX128 HALF RESOURCE VARIANT UINT32 UINT64""".split() 
 """In order of their numbers."""
 REFERENCE_OFFSET = 100
 """What a type's number grows by when it refers to a variable."""
+OPAQUE = "Opaque"
+"""Stands for the messages that nothing here looks into: functions, debugging records and resources."""
 
 # Each field is "type name number". A type with * is repeated, and those with | exclude one another.
 _FIELDS = {
-    "GraphDef": "*NodeDef node 1, FunctionDefLibrary library 2, int32 version 3, VersionDef versions 4",
-    "FunctionDefLibrary": "",
+    OPAQUE: "",
+    "GraphDef": "*NodeDef node 1, Opaque library 2, int32 version 3, VersionDef versions 4, Opaque debug_info 5",
     "VersionDef": "int32 producer 1, int32 min_consumer 2, *int32 bad_consumers 3",
-    "NodeDef": "string name 1, string op 2, *string input 3, string device 4, *NodeDef.AttrEntry attr 5",
+    "NodeDef": """string name 1, string op 2, *string input 3, string device 4, *NodeDef.AttrEntry attr 5,
+        Opaque experimental_debug_info 6, Opaque experimental_type 7""",
     "NodeDef.AttrEntry": "string key 1, AttrValue value 2",
     "AttrValue": """|AttrValue.ListValue list 1, |bytes s 2, |int64 i 3, |float f 4, |bool b 5, |DataType type 6,
-        |TensorShapeProto shape 7, |TensorProto tensor 8""",
+        |TensorShapeProto shape 7, |TensorProto tensor 8, |Opaque func 10""",
     "AttrValue.ListValue": """*bytes s 2, *int64 i 3, *float f 4, *bool b 5, *DataType type 6,
-        *TensorShapeProto shape 7, *TensorProto tensor 8""",
+        *TensorShapeProto shape 7, *TensorProto tensor 8, *Opaque func 9""",
     "TensorShapeProto": "*TensorShapeProto.Dim dim 2, bool unknown_rank 3",
     "TensorShapeProto.Dim": "int64 size 1, string name 2",
     "TensorProto": """DataType dtype 1, TensorShapeProto tensor_shape 2, int32 version_number 3, bytes tensor_content 4,
         *float float_val 5, *double double_val 6, *int32 int_val 7, *bytes string_val 8, *float scomplex_val 9,
         *int64 int64_val 10, *bool bool_val 11, *double dcomplex_val 12, *int32 half_val 13, *uint32 uint32_val 16,
-        *uint64 uint64_val 17""",
+        *uint64 uint64_val 17, *Opaque resource_handle_val 14, *Opaque variant_val 15""",
     "SavedModel": "int64 saved_model_schema_version 1, *MetaGraphDef meta_graphs 2",
     "MetaGraphDef": """MetaGraphDef.MetaInfoDef meta_info_def 1, GraphDef graph_def 2,
         *MetaGraphDef.CollectionDefEntry collection_def 4, *MetaGraphDef.SignatureDefEntry signature_def 5""",
@@ -59,6 +62,8 @@ def message_class(name: str) -> Any:
     """The class of a message such as `GraphDef`, with those of its nested messages as attributes."""
     descriptor = _pool().FindMessageTypeByName(f"tensorflow.{name}")
     built = require("google.protobuf.message_factory", "formats").GetMessageClass(descriptor)
+    # Left alone, the module is whichever first touched such a message, and pickle could not find the class there.
+    built.__module__, built.__doc__ = "graphdiff", f"TensorFlow's protocol buffer `{name}`."
     for nested in descriptor.nested_types:
         setattr(built, nested.name, message_class(f"{name}.{nested.name}"))
     return built
@@ -105,7 +110,5 @@ def _add_field(message: Any, spelling: str, name: str, number: str) -> None:
     if kind.islower():
         field.type = getattr(field, f"TYPE_{kind.upper()}")
     else:
-        field.type, field.type_name = (
-            field.TYPE_ENUM if kind == "DataType" else field.TYPE_MESSAGE,
-            f".tensorflow.{kind}",
-        )
+        field.type = field.TYPE_ENUM if kind == "DataType" else field.TYPE_MESSAGE
+        field.type_name = f".tensorflow.{kind}"

@@ -63,14 +63,23 @@ def read_tensor(message: Any) -> np.ndarray:
             raise ValueError(f"{len(content)} bytes are not a constant of type {dtype.name} {format_dims(shape)}")
         elements = np.frombuffer(content, np.uint8) != 0 if dtype.is_bool else np.frombuffer(content, dtype.numpy)
         return np.broadcast_to(elements.reshape(shape), shape)
-    listed = list(getattr(message, _ELEMENT_FIELDS[dtype.name]))
-    elements = np.array(listed, _stored_as(dtype)).view(dtype.numpy)
+    elements = _listed_elements(message, dtype)
     if elements.size <= 1:
         filler = np.array(b"" if dtype is dtypes.string else 0, dtype.numpy)
         return np.broadcast_to(elements.reshape(()) if elements.size else filler, shape)
     if not elements.size <= size <= MOST_BYTES // dtype.size:
         raise ValueError(f"{elements.size} elements do not fit shape {format_dims(shape)}")
     return np.broadcast_to(np.pad(elements, (0, size - elements.size), "edge").reshape(shape), shape)
+
+
+def _listed_elements(message: Any, dtype: DType) -> np.ndarray:
+    field = _ELEMENT_FIELDS[dtype.name]
+    if others := [x.name for x, _ in message.ListFields() if x.name.endswith("_val") and x.name != field]:
+        raise ValueError(f"a constant of type {dtype.name} lists its elements in {field}, not in {others[0]}")
+    try:
+        return np.array(list(getattr(message, field)), _stored_as(dtype)).view(dtype.numpy)
+    except OverflowError as error:
+        raise ValueError(f"an element in {field} does not fit {dtype.name}") from error
 
 
 def _stored_as(dtype: DType) -> np.dtype:

@@ -34,5 +34,5 @@ from graphdiff.train.steps import create_global_step, get_global_step, get_or_cr
 
 __all__ = _surface.exported(globals())
 __getattr__, __dir__ = _lazy.lazy_names(
-    globals(), {"compat.extras": "Coordinator", "export.graphdef.writing": "write_graph"}
+    globals(), {"compat.extras": "Coordinator", "export.graphdef.files": "write_graph"}
 )

@@ -43,9 +43,7 @@ def test_no_module_is_public_by_accident(surface):
 
 def test_no_imported_helper_is_public(surface):
     borrowed = {path for path, value in surface.items() if callable(value) and not is_ours(value)}
-    messages = {"AttrValue", "Event", "GraphDef", "HistogramProto", "NodeDef", "Summary"}
-    messages |= {"summary.Event", "summary.Summary"}
-    assert borrowed - {f"logging.{name}" for name in tf.logging.__all__} == messages
+    assert borrowed <= {f"logging.{name}" for name in tf.logging.__all__}
     assert {"graph_util.ancestry", "raw_ops.apply_op", "saved_model.write_checkpoint"}.isdisjoint(surface)
 
 

@@ -1,8 +1,9 @@
-"""GraphDefs: those that TensorFlow wrote, ours read back, and files that are neither.
+"""GraphDefs: those that TensorFlow wrote, and ours read back.
 
 tools/run_in_tensorflow.py runs ours in TensorFlow itself.
 """
 
+import pickle
 import sys
 from pathlib import Path
 
@@ -35,14 +36,20 @@ def test_a_graph_that_tensorflow_froze_runs_and_differentiates(session, name):
     while len(results) < len(expected):
         results += tf.gradients(tf.square(results[-1]), x)
     assert_same(session.run(results, {x: value}), expected)
-    assert tf.import_graph_def(session.graph.as_graph_def(), name="again") is None
+    assert tf.import_graph_def(pickle.loads(pickle.dumps(session.graph_def)), name="again") is None
 
 
 def test_tensorflows_resource_variables_import(session):
-    tf.import_graph_def(tf.GraphDef.FromString((FROZEN / "resource.pb").read_bytes()), name="")
+    theirs = tf.GraphDef.FromString((FROZEN / "resource.pb").read_bytes())
+    tf.import_graph_def(theirs, name="")
     for name in "count/Assign", "AssignAddVariableOp":
         session.run(name)
     assert session.run("count/Read/ReadVariableOp:0") == 3.5
+    freeze, names = tf.graph_util.convert_variables_to_constants, ["count/Read/ReadVariableOp"]
+    with pytest.raises(ValueError, match="freeze sess.graph instead"):
+        freeze(session, theirs, names)
+    (frozen,) = tf.import_graph_def(freeze(session, session.graph, names), return_elements=[f"{names[0]}:0"])
+    assert tf.get_static_value(frozen) == 3.5
 
 
 @pytest.mark.parametrize("as_text", [False, True])
@@ -174,34 +181,26 @@ def test_a_damaged_graph_is_refused(text, complaint):
         tf.import_graph_def(parsed(placeholder("x") + text))
 
 
+def test_mapped_tensors_and_an_empty_name_follow_tensorflow():
+    graph_def, one = parsed(placeholder("x") + 'node { name: "y" op: "Neg" input: "x" }'), tf.constant(1.0)
+    with tf.name_scope("outer"):
+        x, y = tf.import_graph_def(graph_def, {"x:0": one}, ["x:0", "y"], "", op_dict=None, producer_op_list=None)
+    assert x is one and y.name == "y"
+
+
 def test_bad_arguments_are_refused():
     graph_def = parsed(placeholder("x") + 'node { name: "y" op: "Neg" input: "x" }')
     with pytest.raises(ValueError, match=r"input_map names \['z:0'\]"):
         tf.import_graph_def(graph_def, {"z:0": 1.0})
     with pytest.raises(ValueError, match="expected float32"):
         tf.import_graph_def(graph_def, {"x:0": tf.constant(1)})
-    with pytest.raises(ValueError, match="return_elements names"):
-        tf.import_graph_def(graph_def, return_elements=["z"])
+    with pytest.raises(ValueError, match="has no output 3"):
+        tf.import_graph_def(graph_def, {"x:3": 1.0})
+    for name in "z", "^y":
+        with pytest.raises(ValueError, match="return_elements names"):
+            tf.import_graph_def(graph_def, return_elements=[name])
     with pytest.raises(TypeError, match="expected a GraphDef"):
         tf.import_graph_def(tf.Graph())
-
-
-def test_truncated_and_foreign_files_are_refused(session, tmp_path):
-    tf.export.to_onnx(session, [], tf.constant(1.0), tmp_path / "model.onnx")
-    binary, text = (FROZEN / "residual.pb").read_bytes(), (FROZEN / "function.pbtxt").read_bytes()
-    others = [
-        b"",
-        b"hello",
-        b'{"node": 1}',
-        (tmp_path / "model.onnx").read_bytes(),
-        (FROZEN / "residual.npz").read_bytes(),
-    ]
-    for content in [binary[:7], binary[:5001], text[:1000], *others]:
-        (tmp_path / "file").write_bytes(content)
-        with pytest.raises(ValueError, match="file is truncated, or is not a GraphDef"):
-            tf.import_graph_def(tmp_path / "file")
-    with pytest.raises(ValueError, match="another format"):
-        tf.import_graph_def(tf.GraphDef.FromString(tf.HistogramProto(num=3).SerializeToString()))
 
 
 def test_a_missing_library_is_named(graph, monkeypatch):

@@ -38,3 +38,4 @@ def test_exports_agree_or_are_refused_for_a_known_reason(export, graph, name):
         tf.import_graph_def(graph_def, name="")
         feeds = {x.name: value for x, value in case.feeds.items()}
         assert_same(interpreted(graph, [y.name for y in case.outputs], feeds), expected)
+        graph.as_graph_def()  # Imported ops have TensorFlow's attrs besides ours, and must still be exported.

@@ -1,4 +1,7 @@
-"""Our ops that TensorFlow lacks, or defines more narrowly, in terms of its own. None needs a static shape."""
+"""Our ops that TensorFlow lacks, or defines more narrowly, in terms of its own. None needs a static shape.
+
+`t.Sum(...)` adds one of TensorFlow's ops to the GraphDef, and `t.op` is the op of ours that is being written.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -63,7 +66,7 @@ def _adjoint(t: Nodes, select: Callable[[Output], Output], dy: Output, shape: Ou
 
 
 @_expands("ReadVariableOp")
-def _read(t: Nodes, variable: Output) -> Output:
+def _read(t: Nodes, variable: Output, **_: Any) -> Output:
     """An Identity would share the variable's memory, and so see the updates of the same run."""
     return t.Snapshot(variable)
 
@@ -210,7 +213,7 @@ def _transposed_convolution(t: Nodes, sizes: Output, kernel: Output, dy: Output,
     if -1 not in (t.op.inputs[0].spec.partial or ()):
         return None
     sizes, signature = t.cast(sizes, "int32"), signatures()[t.op.type]
-    shared = {name: value for name, value in attrs.items() if name in signature.attrs or value}
+    shared = {name: value for name, value in attrs.items() if name in signature.kinds or value}
     return t.add(t.op.type, t.SelectV2(t.Less(sizes, 0), t.Shape(dy), sizes), kernel, dy, **shared)
 
 
@@ -322,7 +325,7 @@ def _einsum_grad(t: Nodes, model: Output, *operands: Output, equation: str) -> O
 
 
 @_expands("AdamUpdate")
-def _adam(t: Nodes, *inputs: Output) -> list[Output]:
+def _adam(t: Nodes, *inputs: Output, **_: Any) -> list[Output]:
     var, m, v, step_size, beta1, beta2, epsilon, grad = inputs
     one = t.constant(1, grad.dtype)
     m = t.AssignAdd(m, t.Mul(t.Sub(grad, m), t.Sub(one, beta1)))

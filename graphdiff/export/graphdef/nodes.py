@@ -6,9 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from graphdiff.export.graphdef.signatures import signatures, write_attr
+from graphdiff.export.graphdef.signatures import signatures
+from graphdiff.formats.attrs import write_attr
 from graphdiff.formats.tensors import dtype_number
 from graphdiff.graph import DType, Operation, Tensor, as_dtype
+
+_LATER_ATTRS = {
+    *("grad_a", "grad_b", "grad_x", "grad_y", "bad_indices_policy", "explicit_paddings", "exponential_avg_factor"),
+    *("index_type", "Tk", "Treal", "Tcomplex"),
+}
+"""TensorFlow 1.15 refuses some ops that have these, so they are written only if they differ from their defaults."""
 
 
 class Output(NamedTuple):
@@ -43,14 +50,15 @@ class Nodes:
         if len(operands) == len(signature.inputs):
             operands = self._matching_indices(signature.inputs, operands)
         attrs = signature.defaults | attrs | signature.bind(signature.inputs, [x.dtype for x in operands])
-        if odd := sorted(attrs.keys() ^ signature.attrs.keys()):
+        if odd := sorted(attrs.keys() ^ signature.kinds.keys()):
             raise ValueError(f"it differs from TensorFlow's op in the attr {odd[0]!r}")
         for name, numbers in signature.allowed.items():
             if dtype_number(attrs[name]) not in numbers:
                 raise ValueError(f"TensorFlow's {op_type} does not take {attrs[name].name}")
         node = self.bare(op_type, operands)
         for name, value in attrs.items():
-            write_attr(node.attr[name], signature.attrs[name][0], value)
+            if name not in _LATER_ATTRS or value != signature.defaults.get(name):
+                write_attr(node.attr[name], signature.kinds[name], value)
         dtypes = signature.output_dtypes(attrs)
         outputs = [
             Output(f"{node.name}:{number}" if number else node.name, dtype) for number, dtype in enumerate(dtypes)

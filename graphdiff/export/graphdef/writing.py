@@ -1,21 +1,17 @@
 """A graph as a GraphDef."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from graphdiff.export.graphdef.expansions import EXPANSIONS
 from graphdiff.export.graphdef.nodes import Nodes, Output, output_of
-from graphdiff.export.graphdef.signatures import OWN_ATTRS, signatures, write_attr
+from graphdiff.export.graphdef.signatures import OWN_ATTRS, signatures
+from graphdiff.export.graphdef.structure import VERSION_WRITTEN
 from graphdiff.export.refusals import refuse_ops
-from graphdiff.formats.extras import require
-from graphdiff.formats.messages import as_message, message_class
+from graphdiff.formats.attrs import write_attr
+from graphdiff.formats.messages import message_class
 from graphdiff.graph import Graph, Operation
 from graphdiff.graph.blocks import hidden_inputs
-
-_PRODUCER = 134
-"""The version of the format that TensorFlow 1.15 writes."""
 
 
 def as_graph_def(graph: Graph, from_version: int | None = None, add_shapes: bool = False) -> Any:
@@ -28,7 +24,7 @@ def as_graph_def(graph: Graph, from_version: int | None = None, add_shapes: bool
 
 def write_ops(ops: Sequence[Operation], add_shapes: bool = False, only_to_show: bool = False) -> Any:
     """With `only_to_show`, an op that cannot cross becomes a node that can be drawn but not run."""
-    graph_def = message_class("GraphDef")(versions={"producer": _PRODUCER})
+    graph_def = message_class("GraphDef")(versions={"producer": VERSION_WRITTEN})
     nodes, reasons = Nodes(graph_def, (op.name for op in ops)), {}
     for op in ops:
         nodes.op, start = op, len(graph_def.node)
@@ -40,7 +36,7 @@ def write_ops(ops: Sequence[Operation], add_shapes: bool = False, only_to_show: 
         except ValueError as error:
             reasons[op], outputs = str(error), list(map(output_of, op.outputs))
             nodes.bare(op.type, [output_of(x) for x in (*op.inputs, *hidden_inputs(op))])
-        node = graph_def.node[-1]
+        node = graph_def.node[-1]  # It gives the op's outputs, so it takes the op's name.
         node.name = op.name
         if op.gradient_type != op.type == node.op:
             write_attr(node.attr["_gradient_op_type"], "string", op.gradient_type)
@@ -60,19 +56,7 @@ def _translate(nodes: Nodes, op: Operation) -> list[Output]:
     inputs = [output_of(x) for x in op.inputs]
     results = EXPANSIONS[op.type](nodes, *inputs, **op.attrs) if op.type in EXPANSIONS else None
     if results is None:
-        if op.type not in signatures():
-            raise ValueError("TensorFlow has no such op")
-        signature, own = signatures()[op.type], OWN_ATTRS.get(op.type, {})
-        attrs = {
-            name: x for name, x in op.attrs.items() if name in signature.attrs or name not in own or x != own[name]
-        }
-        dtypes_of_outputs = {name: y.dtype for name, y in zip(signature.outputs, op.outputs, strict=False)}
-        attrs |= {
-            name: dtype for name, dtype in dtypes_of_outputs.items() if signature.attrs.get(name, [0])[0] == "type"
-        }
-        if "dtype" not in signature.attrs:
-            attrs.pop("dtype", None)
-        results = nodes.add(op.type, *inputs, **attrs)
+        results = nodes.add(op.type, *inputs, **_their_attrs(op))
     outputs = ([results] if isinstance(results, Output) else list(results))[: len(op.outputs)]
     # TensorFlow's updates do not give the new values of an optimizer's slots, which nothing reads.
     needed = [y for y in op.outputs if y.value_index < len(outputs) or y.consumers() or not op.definition.updates]
@@ -81,15 +65,13 @@ def _translate(nodes: Nodes, op: Operation) -> list[Output]:
     return outputs
 
 
-def write_graph(graph_or_graph_def: Any, logdir: str | os.PathLike[str], name: str, as_text: bool = True) -> str:
-    """Write a graph or a GraphDef to the file `name` in `logdir`, which is made if need be. Returns the file's path."""
-    given = graph_or_graph_def
-    graph_def = as_graph_def(given) if isinstance(given, Graph) else as_message("GraphDef", given)
-    if as_text:
-        content = require("google.protobuf.text_format", "formats").MessageToBytes(graph_def)
-    else:
-        content = graph_def.SerializeToString(deterministic=True)
-    path = Path(logdir, name)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content)
-    return os.path.join(logdir, name)
+def _their_attrs(op: Operation) -> dict[str, Any]:
+    """The attrs for TensorFlow's op of the same type, but for those that the inputs decide."""
+    if op.type not in signatures():
+        raise ValueError("TensorFlow has no such op")
+    signature, own = signatures()[op.type], OWN_ATTRS.get(op.type, {})
+    attrs = {name: x for name, x in op.attrs.items() if name in signature.kinds or name not in own or x != own[name]}
+    if "dtype" not in signature.kinds:
+        attrs.pop("dtype", None)
+    outputs = zip(signature.outputs, op.outputs, strict=False)
+    return attrs | {name: y.dtype for name, y in outputs if signature.kinds.get(name) == "type"}
