@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from codegen import ir
+from graphdiff import __version__
 from graphdiff.export.pure import PureFunction
 from graphdiff.export.refusals import refuse_ops
 from graphdiff.graph import format_dims, is_known
@@ -20,7 +21,7 @@ _C_TYPES |= {"complex64": "float", "complex128": "double"}
 _STORAGE_NOTES = {"float16": ", as bits", "complex64": ", as pairs", "complex128": ", as pairs"}
 
 _HEADER = """\
-/* Written by graphdiff. Link with {stem}.o and -lm.
+/* Written by graphdiff {version}. Link with {stem}.o and -lm.
  * It runs on {processor}. */
 #ifndef {guard}
 #define {guard}
@@ -93,6 +94,7 @@ def to_c(
     names = _identifiers([*(f"in_{name}" for name in function.inputs), *(f"out_{name}" for name in function.outputs)])
     arrays = dict(zip(names, program.feeds + program.results, strict=True))
     header = _HEADER.format(
+        version=__version__,
         stem=path.name,
         guard=f"GRAPHDIFF_{path.name}_H",
         processor=f"{host.triple}, on a processor with the instructions of {host.cpu}",

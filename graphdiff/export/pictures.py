@@ -2,8 +2,11 @@
 
 import os
 import re
+import shutil
+import subprocess
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from graphdiff.export.boxes import MOST_BOXES, Box, Scope, group_ops
@@ -53,15 +56,11 @@ def notebook_picture(graph: Graph) -> str | None:
 
 def _written(text: str, path: str | os.PathLike[str] | None) -> str:
     if path is not None:
-        with open(os.fspath(path), "w", encoding="utf-8") as file:
-            file.write(text)
+        Path(path).write_text(text, encoding="utf-8")
     return text
 
 
 def _render(dot: str) -> str:
-    import shutil  # These two would be a tenth of the time that importing graphdiff takes.
-    import subprocess
-
     if shutil.which("dot") is None:
         raise FileNotFoundError(
             "drawing a graph needs Graphviz's `dot` program: apt install graphviz, or brew install graphviz"
@@ -107,8 +106,8 @@ def _nodes(boxes: Boxes) -> Iterator[str]:
 
 def _op_look(op: Operation) -> str:
     name = op.name.rpartition("/")[2]
-    lines = [name] if re.fullmatch(rf"{op.type}(_\d+)?", name, re.IGNORECASE) else [name, op.type]
-    if op.type == "Const" and op.attrs["value"].size <= 4:
+    lines = [name] if re.fullmatch(rf"{re.escape(op.type)}(_\d+)?", name, re.IGNORECASE) else [name, op.type]
+    if op.type == "Const" and 0 < op.attrs["value"].size <= 4:
         lines = [name, _brief(op.attrs["value"].tolist())]
     if op.forward_op is not None:
         lines.append(f"from {op.forward_op.name}")

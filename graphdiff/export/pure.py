@@ -7,7 +7,7 @@ from codegen import ir
 from graphdiff.export.refusals import refuse_ops
 from graphdiff.graph import Graph, IndexedSlices, Operation, Tensor, convert_to_tensor, dtypes, format_dims
 from graphdiff.graph.definition import static_positions
-from graphdiff.graph.nest import as_list
+from graphdiff.graph.nest import flatten
 from graphdiff.session import Session
 from graphdiff.session.lowering import NotNative, lower_stage
 from graphdiff.session.nodes import Fed, Node, Source, is_variable, tensor_of
@@ -111,7 +111,7 @@ def _named(graph: Graph, tensors: Any, taken: Mapping[str, Tensor]) -> dict[str,
                 raise ValueError(f"{name!r} cannot name an input or output: each needs a string of its own")
         return {name: _tensor(graph, x) for name, x in tensors.items()}
     named: dict[str, Tensor] = {}
-    for x in as_list(tensors):
+    for x in flatten(tensors):
         tensor = _tensor(graph, x)
         name = tensor.name.removesuffix(":0")
         while name in named or name in taken:

@@ -111,6 +111,19 @@ def test_integers_and_booleans(export, session, dtype):
     assert_same(export(session, x, ys)(values), interpreted(session.graph, ys, {x: values}))
 
 
+def test_the_lowest_integer_over_minus_one_wraps(export, session):
+    x, y = tf.placeholder(tf.int32, [3]), tf.placeholder(tf.int32, [3])
+    quotient, remainder = export(session, [x, y], [x // y, x % y])(np.int32([-(2**31), 7, 7]), np.int32([-1, -1, -2]))
+    assert (quotient.tolist(), remainder.tolist()) == ([-(2**31), -7, -4], [0, 0, -1])
+
+
+def test_extremes_keep_nan(export, session):
+    x = tf.placeholder(tf.float32, [None, 3])
+    ys = [tf.reduce_max(x, 1), [tf.reduce_min(x, 1), tf.unsorted_segment_max(x[0], [0, 0, 1], 2)]]
+    actual = export(session, x, ys)(np.float32([[1, np.nan, 3], [-np.inf, 0, np.inf]]))
+    np.testing.assert_array_equal(actual, [[np.nan, np.inf], [np.nan, -np.inf], [np.nan, 3]])
+
+
 def test_stateless_random_ops_draw_the_same_numbers(export, session):
     seed = tf.placeholder(tf.int32, [2])
     ys = [tf.random.stateless_normal([5], seed), tf.random.stateless_uniform([5], seed, -3, 9, tf.int32)]

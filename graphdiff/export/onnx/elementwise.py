@@ -48,9 +48,9 @@ def apply_function(writer: Writer, function: str, operands: Sequence[Term]) -> T
     if dtype == np.uint64 and function in ("select", "neg", "add", "sub", "mul", "eq"):  # Signs make no difference.
         args[conditions:] = [writer.cast(x, np.int64) for x in args[conditions:]]
     if function in ("div", "rem") and dtype.kind != "f":
-        args[1] = apply_formula(writer, lambda y: ir.select(ir.equal(y, 0), 1, y), args[1:])  # Zero would trap.
+        return writer.cast(_divide_integers(writer, function, *args), result)
     if function == "rem":
-        return writer.cast(_remainder(writer, *args), result)
+        return writer.cast(writer.node("Mod", *args, fmod=1), result)
     if function == "atan2":
         return writer.cast(_atan2(writer, *args), result)
     if function not in _OPERATORS:
@@ -80,10 +80,14 @@ def is_negative(x: ir.Value) -> ir.Value:
     return (x < 0) | (1 / x < 0)
 
 
-def _remainder(writer: Writer, x: Term, y: Term) -> Term:
-    if x.dtype.kind == "f":
-        return writer.node("Mod", x, y, fmod=1)
-    return writer.node("Sub", x, writer.node("Mul", writer.node("Div", x, y), y))
+def _divide_integers(writer: Writer, function: str, x: Term, y: Term) -> Term:
+    """The processor would trap on a divisor of 0, and on the lowest integer over -1."""
+    if x.dtype.kind == "i":
+        x = apply_formula(writer, lambda x, y: ir.select(ir.equal(y, -1), -x, x), [x, y])
+        y = apply_formula(writer, lambda y: ir.select(ir.equal(y, -1), 1, y), [y])
+    y = apply_formula(writer, lambda y: ir.select(ir.equal(y, 0), 1, y), [y])
+    quotient = writer.node("Div", x, y)
+    return quotient if function == "div" else writer.node("Sub", x, writer.node("Mul", quotient, y))
 
 
 def _atan2(writer: Writer, y: Term, x: Term) -> Term:

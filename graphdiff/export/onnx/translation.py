@@ -1,7 +1,7 @@
 """Each primitive as ONNX nodes."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ _REDUCTIONS = {"add": "ReduceSum", "mul": "ReduceProd", "max": "ReduceMax", "min
 
 
 def translate(function: PureFunction) -> onnx.ModelProto:
+    """Raises `ValueError` with a list of the ops that ONNX cannot express."""
     ends = function.inputs | function.outputs
     complex_ends = {
         x.op: "ONNX has no arithmetic on complex inputs and outputs" for x in ends.values() if x.dtype.is_complex
@@ -153,9 +154,8 @@ class _Translator:
             return self.terms[source]
         if self._fixed(0) in self.shape(source):
             return self._filled(value, 0)
-        if isinstance(value, ir.Reshape) and shape == [self._fixed(1)] * (value.rank - source.rank) + self.shape(
-            source
-        ):
+        leading_ones = [self._fixed(1)] * (value.rank - source.rank)
+        if isinstance(value, ir.Reshape) and shape == leading_ones + self.shape(source):
             self._unstretched.add(value)
             return self.terms[source]
         x = self.whole(source)
@@ -193,7 +193,7 @@ class _Translator:
             return self._filled(value, identity(value.combiner, value.dtype) if isinstance(value, ir.Reduce) else 0)
         match value:
             case ir.Reduce(combiner=combiner, axes=axes):
-                return self.node(_REDUCTIONS[combiner], first, self.writer.constant(axes, np.int64), keepdims=0)
+                return self._keeping_nan(combiner, partial(self._reduce, axes), first)
             case ir.Scan(combiner="add", axis=axis):
                 return self.node("CumSum", first, self.writer.constant(axis, np.int64))
             case ir.Scan():
@@ -204,7 +204,20 @@ class _Translator:
                 rows = self.extents.scalar(self.shape(value.operand)[0])
                 places = apply_formula(self.writer, lambda i, n: ir.minimum(ir.maximum(i, 0), n - 1), [*others, rows])
                 return self.node("Gather", first, places)
-        return self._scatter(value, first, *others)
+        indices, updates = others
+        return self._keeping_nan(value.combiner, partial(self._scatter, value, indices), first, updates)
+
+    def _keeping_nan(self, combiner: str | None, combine: Callable[..., Term], *operands: Term) -> Term:
+        """`combine(combiner, *operands)`. onnxruntime's extremes skip NaN, so a sum of only the NaNs restores it."""
+        result = combine(combiner, *operands)
+        if combiner not in ("max", "min") or result.dtype.kind != "f":
+            return result
+        only_nans = (apply_formula(self.writer, lambda x: ir.select(ir.equal(x, x), 0, x), [x]) for x in operands)
+        nans = combine("add", *only_nans)
+        return apply_formula(self.writer, lambda nans, x: ir.select(ir.equal(nans, 0), x, nans), [nans, result])
+
+    def _reduce(self, axes: Sequence[int], combiner: str, x: Term) -> Term:
+        return self.node(_REDUCTIONS[combiner], x, self.writer.constant(axes, np.int64), keepdims=0)
 
     def _scan(self, value: ir.Scan, x: Term) -> Term:
         rest = [samples for axis, samples in enumerate(self.shape(value)) if axis != value.axis]
@@ -231,7 +244,7 @@ class _Translator:
         matrices = self._reshape(left, [*batch, rows, depth]), self._reshape(right, [*batch, depth, columns])
         return self._reshape(self.node("MatMul", *matrices), self.shape(value))
 
-    def _scatter(self, value: ir.Scatter, base: Term, indices: Term, updates: Term) -> Term:
+    def _scatter(self, value: ir.Scatter, indices: Term, combiner: str | None, base: Term, updates: Term) -> Term:
         """Indices that are out of range go to an extra row. ScatterND would race on those that repeat."""
         (rows, *row), updated = self.shape(value), self.shape(value.operands[2])
         spare = self._expand(self.writer.constant(0, base.dtype), [self._fixed(1), *row])
@@ -239,7 +252,7 @@ class _Translator:
         places = apply_formula(self.writer, lambda i, n: ir.select((i >= 0) & (i < n), i, n), [indices, limit])
         places = self._expand(self._reshape(places, updated[:1] + [self._fixed(1)] * len(row)), updated)
         longer = self.node("Concat", base, spare, axis=0)
-        combined = self.node("ScatterElements", longer, places, updates, reduction=value.combiner or "none")
+        combined = self.node("ScatterElements", longer, places, updates, reduction=combiner or "none")
         return self.node("Slice", combined, self.writer.constant([0], np.int64), self.extents.vector([rows]))
 
     def _range(self, start: Samples, count: Samples, step: int) -> Term:

@@ -9,6 +9,8 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import helper, numpy_helper
 
+from graphdiff import __version__
+
 OPSET = 18
 _IR_VERSION = 8
 
@@ -75,4 +77,6 @@ class Writer:
         constants = [constant for constant in self._constants if constant.name in needed]
         graph = helper.make_graph(nodes[::-1], "graphdiff", inputs, outputs, constants)
         opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(graph, producer_name="graphdiff", opset_imports=opsets, ir_version=_IR_VERSION)
+        return helper.make_model(
+            graph, producer_name="graphdiff", producer_version=__version__, opset_imports=opsets, ir_version=_IR_VERSION
+        )
