@@ -1,6 +1,7 @@
 """The `graphdiff` command."""
 
 import argparse
+import os
 import platform
 import runpy
 import sys
@@ -10,7 +11,6 @@ from pathlib import Path
 
 import graphdiff
 from codegen import cache
-from graphdiff.export import to_dot, to_svg
 
 
 def run(script: str, arguments: Sequence[str]) -> None:
@@ -18,10 +18,12 @@ def run(script: str, arguments: Sequence[str]) -> None:
     graphdiff.compat.install()
     sys.argv[:] = [script, *arguments]
     sys.path[0] = str(Path(script).resolve().parent)
-    runpy.run_path(script, run_name="__main__")
+    runpy.run_path(os.path.abspath(script), run_name="__main__")
 
 
 def show(arguments: argparse.Namespace) -> None:
+    from graphdiff.export import to_dot, to_svg
+
     output = Path(arguments.output or Path(arguments.model).with_suffix(".svg"))
     draw = {".svg": to_svg, ".dot": to_dot, ".gv": to_dot}.get(output.suffix.lower())
     if draw is None:
@@ -84,6 +86,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Carry out a command line, and return the exit status."""
     parser, argv = _parser(), sys.argv[1:] if argv is None else argv
     arguments = parser.parse_args(argv[:2] if argv and argv[0] == "run" else argv)
     if arguments.action is run:  # The script's arguments and errors are its own.

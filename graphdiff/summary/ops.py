@@ -10,6 +10,7 @@ import numpy as np
 from graphdiff.formats.extras import require
 from graphdiff.formats.messages import message_class
 from graphdiff.graph import (
+    OPS,
     GraphKeys,
     HostOp,
     NotDifferentiable,
@@ -109,6 +110,7 @@ for _type in ["ScalarSummary", "HistogramSummary", "ImageSummary", "MergeSummary
 
 
 def parse_summary(serialised: bytes) -> Any:
+    """The `Summary` that a summary op's value holds."""
     try:
         return message_class("Summary").FromString(serialised)
     except require("google.protobuf.message", "formats").DecodeError:
@@ -119,7 +121,7 @@ def _summary(op_type: str, name: str, value: Any, collections: Any, family: str 
     """The tag is the op's unique name. A family starts it too, so that TensorBoard groups by it."""
     name, family = (re.sub(r"[^-/\w.]", "_", text or "").lstrip("/") for text in (name, family))
     with name_scope(f"{family}/{name}" if family else name or None, op_type, [value]) as scope:
-        tag = constant(f"{family}/{scope[:-1]}" if family else scope[:-1], name="tags")
+        tag = constant(f"{family}/{scope[:-1]}" if family else scope[:-1], name=OPS[op_type].input_names[0])
         summary = apply_op(op_type, [tag, value], scope, **attrs)
     summary.graph.add_to_collections([GraphKeys.SUMMARIES] if collections is None else collections, summary)
     return summary
@@ -147,7 +149,7 @@ def merge(inputs: Iterable[Any], collections: Any = None, name: str | None = Non
     if not inputs:
         raise ValueError("there are no summaries to merge")
     with name_scope(name, "Merge", inputs):
-        summary = apply_op("MergeSummary", inputs, N=len(inputs))
+        summary = apply_op("MergeSummary", inputs, name, N=len(inputs))
     summary.graph.add_to_collections(collections or [], summary)
     return summary
 

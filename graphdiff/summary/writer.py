@@ -32,8 +32,11 @@ class FileWriter:
         flush_secs: float = 120,
         graph_def: Any = None,
         filename_suffix: str | None = None,
+        session: None = None,
     ) -> None:
-        self._logdir, self._suffix, self._lock = os.fspath(logdir), filename_suffix or "", threading.Lock()
+        if session is not None:
+            raise NotImplementedError("session is for TensorFlow 2's summary ops, which graphdiff lacks; leave it out")
+        self._logdir, self._suffix, self._lock = os.fsdecode(logdir), filename_suffix or "", threading.Lock()
         self._path: Path | None = None
         self.reopen()
         if graph is not None or graph_def is not None:

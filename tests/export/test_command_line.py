@@ -14,6 +14,12 @@ from graphdiff.cli import main
 FROZEN = Path(__file__).parent / "frozen"
 
 
+def test_a_script_finds_its_own_file_from_another_folder(tmp_path):
+    (tmp_path / "script.py").write_text("import os\nos.chdir('..')\nprint(os.path.isfile(__file__))")
+    command = [sys.executable, "-m", "graphdiff", "run", "script.py"]
+    assert subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout == "True\n"
+
+
 @pytest.mark.needs("dot")
 def test_show_draws_a_graph_that_tensorflow_wrote(tmp_path):
     command = [sys.executable, "-m", "graphdiff", "show", FROZEN / "classifier.pb", "-o", "model.svg", "--depth", "0"]
@@ -53,8 +59,7 @@ def test_info_reports_the_cache_and_clear_removes_only_its_files(tmp_path, monke
     assert main(["info"]) == 0
     facts = dict(line.split(maxsplit=1) for line in capsys.readouterr().out.splitlines())
     assert (facts["graphdiff"], facts["Threads"]) == (tf.__version__, "3")
-    assert (
-        "sm_" in facts["GPU"] and "-bit vectors" in facts["CPU"] and facts["Cache"].startswith(f"{tmp_path}, 1 kernel")
-    )
+    assert "sm_" in facts["GPU"] and "-bit vectors" in facts["CPU"]
+    assert facts["Cache"].startswith(f"{tmp_path}, 1 kernel")
     assert main(["cache", "clear"]) == 0
     assert [path.name for path in tmp_path.rglob("*") if path.is_file()] == ["notes.kernel"]

@@ -45,11 +45,9 @@ def test_tags_follow_tensorflow(session):
             tf.summary.scalar("l_oss", 2.0),
             tf.summary.scalar("a", 3, ["c"], "f"),
         ]
-    assert [tf.Summary.FromString(x).value[0].tag for x in session.run(summaries)] == [
-        "s/l_oss",
-        "s/l_oss_1",
-        "f/s/f/a",
-    ]
+    tags = [tf.summary.Summary.FromString(x).value[0].tag for x in session.run(summaries)]
+    assert tags == ["s/l_oss", "s/l_oss_1", "f/s/f/a"]
+    assert tf.summary.merge(summaries, name="m").name == "m/m:0"
     assert len(tf.summary.merge_all().op.inputs) == 2 and tf.summary.merge_all(scope="t") is None
     with pytest.raises(ValueError, match="not a valid name"):
         tf.summary.scalar("é", 1)
@@ -79,7 +77,7 @@ def test_a_bad_summary_fails_the_run_and_changes_nothing(session):
 def test_a_writer_draws_any_graph_and_can_be_reopened(graph, tmp_path, monkeypatch):
     monkeypatch.setitem(OPS, "Mystery", type("Mystery", (HostOp,), {"infer": lambda self, x: x}))
     apply_op("Mystery", [1.0])
-    writer = tf.summary.FileWriter(tmp_path, graph, filename_suffix=".mine")
+    writer = tf.summary.FileWriter(tmp_path, graph, filename_suffix=".mine", session=None)
     with writer, pytest.raises(ValueError, match="not a serialised summary"):
         writer.add_summary(b"\xff")
     assert [node.op for node in read(tmp_path).Graph().node] == ["Const", "Mystery"]
