@@ -4,6 +4,7 @@ import math
 import operator
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from graphdiff.distributed.job import size
@@ -68,7 +69,8 @@ class DistributedOptimizer(Optimizer):
             raise ValueError(f"backward_passes_per_step must be at least 1, not {backward_passes_per_step}")
         super().__init__(use_locking, name or f"Distributed{type(optimizer).__name__}")
         self._optimizer, self._sparse_as_dense = optimizer, sparse_as_dense
-        self._options = (op, compression, 1 / gradient_predivide_factor, gradient_predivide_factor)
+        before, after = 1 / gradient_predivide_factor, gradient_predivide_factor
+        self._combine = partial(combine, op=op, compression=compression, before=before, after=after)
         self._passes, self._averages_passes = backward_passes_per_step, average_aggregated_gradients
         self._is_last_pass: dict[Variable, Tensor] = {}
 
@@ -89,14 +91,15 @@ class DistributedOptimizer(Optimizer):
         dense: dict[DType, list[Variable]] = defaultdict(list)
         for variable, grad in grads.items():
             if isinstance(grad, IndexedSlices) or not variable.shape.is_fully_defined():
-                combined[variable] = combine(grad, *self._options, variable.op.name)
+                combined[variable] = self._combine(grad, name=variable.op.name)
             else:
                 dense[grad.dtype].append(variable)
         for dtype, variables in dense.items():
             shapes = [variable.shape.as_list() for variable in variables]
             contents = tuple(f"'{v.name}' {shape}" for v, shape in zip(variables, shapes, strict=True))
             packed = concat([reshape(grads[variable], [-1]) for variable in variables], 0)
-            parts = split(combine(packed, *self._options, dtype.name, contents), list(map(math.prod, shapes)))
+            total = self._combine(packed, name=dtype.name, contents=contents)
+            parts = split(total, list(map(math.prod, shapes)))
             combined.update(zip(variables, map(reshape, parts, shapes), strict=True))
         return combined
 

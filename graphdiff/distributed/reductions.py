@@ -75,6 +75,7 @@ def combine(
     name: str | None = None,
     contents: tuple[str, ...] = (),
 ) -> Any:
+    """`allreduce`, with the factors `before` and `after` it. The ranks compare `contents`, which says what is in it."""
     ranks = size()
     if not isinstance(op, ReduceOp):
         raise ValueError(f"op must be Average, Sum, Min, Max or Product, not {op!r}")
