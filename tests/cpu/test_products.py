@@ -1,5 +1,6 @@
 """Contractions on the CPU against NumPy, on memory that is fenced at its ends."""
 
+import dataclasses
 import math
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from codegen.cpu.products import emit_contraction
 from codegen.cpu.products.emit import emit_method
-from codegen.cpu.products.methods import possible_methods
+from codegen.cpu.products.methods import FEW_ROWS, possible_methods
 from codegen.cpu.products.product import Product
 from codegen.cpu.task import Routine
 from codegen.kernels import Access, Affine, Body, Bound, Buffer, Contraction, Formula, Instruction
@@ -39,6 +40,21 @@ def test_every_method_gives_the_product(name, dtype):
         kernel = matrices(memory, 141, 139, 133, dtype, flip, flip)
         for method in possible_methods(Product.of(kernel), host):
             check(memory, kernel, emit_method(method, host, cores=3), host)
+
+
+@pytest.mark.parametrize("flip", [False, True])
+@pytest.mark.parametrize("sizes", [(1, 333, 4500), (3, 9001, 259), (4, 7, 301), (13, 350, 1101)])
+def test_a_large_operand_is_streamed_past_a_thin_one(sizes, flip):
+    memory, host = Memory(), dataclasses.replace(HOST, l2_bytes=8 << 10, l3_bytes=1 << 20)
+    kernel = matrices(memory, *sizes, flip_right=flip)
+    methods = [method for method in possible_methods(Product.of(kernel), host) if method.streams]
+    assert methods or (flip and sizes[0] > FEW_ROWS)
+    for method in methods[-2:]:
+        results = []
+        for cores in 1, 64:
+            check(memory, kernel, emit_method(method, host, cores), host)
+            results.append(stored(memory, kernel))
+        np.testing.assert_array_equal(*results)
 
 
 @pytest.mark.parametrize("seed", range(16))

@@ -5,7 +5,7 @@ from itertools import product as combinations
 from typing import NamedTuple
 
 from codegen.cpu.host import Host
-from codegen.cpu.products.methods import Method, Packing, most_depth
+from codegen.cpu.products.methods import FEW_ROWS, MOST_STREAMS, STREAM_BYTES, Method, Packing, most_depth
 from codegen.cpu.products.product import Operand
 from codegen.cpu.task import MOST_CHUNK_CYCLES
 from codegen.sizes import ceil_div, round_up
@@ -13,6 +13,7 @@ from codegen.sizes import ceil_div, round_up
 MOST_PARTS = 64
 LEAST_PART = 512
 """A part of a split depth is at least this deep, so that its partial sums cost little beside its arithmetic."""
+LEAST_STREAMED_PART = 128
 CHUNK_CYCLES = 16_000
 """The least work that is worth a chunk of its own."""
 CHUNKS_FOR_EACH_CORE = 16
@@ -23,6 +24,7 @@ class Cut(NamedTuple):
     """A unit of work is one batch, one part of the depth, one block of rows and one block of columns.
 
     It takes a block of depth at a time, for which it packs the right operand once and the left one strip by strip.
+    One call of the microkernel takes at most `pass_depth` of that.
     """
 
     rows: int
@@ -31,6 +33,7 @@ class Cut(NamedTuple):
     row_block: int
     column_block: int
     depth_block: int
+    pass_depth: int
     strip: int
     part: int
     row_blocks: int
@@ -51,7 +54,8 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     depth_block = most_depth(method, host)
     column_block = _most_columns(method, depth_block, host)
     part = round_up(ceil_div(depth, _count_parts(method, worthwhile)), 16)
-    depth_block = round_up(ceil_div(part, ceil_div(part, depth_block)), 8 if method.streams else 16)
+    depth_block = round_up(ceil_div(part, ceil_div(part, depth_block)), 8 if method.streams_along_columns else 16)
+    pass_depth = MOST_STREAMS if method.streams_along_columns and rows == 1 else depth_block
     parts = ceil_div(depth, part)
 
     row_block = rows if depth <= depth_block else MOST_TOTALS_BYTES // (min(column_block, columns) * size)
@@ -68,9 +72,9 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     left_cost = _cost_of_reading(method.product.left, method.left, host)
     right_cost = _cost_of_reading(method.product.right, method.right, host)
 
-    if method.streams:
+    if method.streams_along_columns:
         # Short lines would break the stream.
-        left_cost += 64
+        left_cost += 256
     if batches * rows * columns * size > host.l2_bytes:
         # Each row of a large result starts a new stream, which takes about 64 cycles.
         left_cost += 128 * lanes // depth
@@ -85,7 +89,7 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     counts = ceil_div(rows, row_block), ceil_div(columns, column_block), parts
     units = batches * math.prod(counts)
     strip = min(row_block, height * _blocks_in_strip(method, host, column_block, depth_block))
-    blocks = row_block, column_block, depth_block, strip, part
+    blocks = row_block, column_block, depth_block, pass_depth, strip, part
     return Cut(
         rows, columns, depth, *blocks, *counts, units, max(1, units // max(most_chunks, cycles // MOST_CHUNK_CYCLES))
     )
@@ -94,7 +98,10 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
 def _count_parts(method: Method, worthwhile: int) -> int:
     """Depth is split where the result is small beside it, and so offers little else to share."""
     batches, rows, columns, depth = method.product.extents
-    least = 128 if method.streams else max(LEAST_PART, 4 * math.isqrt(rows * columns), rows, columns)
+    if method.streams:
+        least = STREAM_BYTES // method.product.dtype.itemsize if method.inner else LEAST_STREAMED_PART
+    else:
+        least = max(LEAST_PART, 4 * math.isqrt(rows * columns), rows, columns)
     most = max(1, min(MOST_PARTS // batches, worthwhile, depth // least))
     return 1 << (most.bit_length() - 1)
 
@@ -118,8 +125,9 @@ def _cost_of_reading(operand: Operand, packing: Packing, host: Host) -> int:
 def _most_columns(method: Method, depth_block: int, host: Host) -> int:
     """In a block. Its right operand stays in L2."""
     size, panel = method.product.dtype.itemsize, method.panel(host)
-    if method.streams:
-        return round_up(4096 // size, panel)
+    if method.streams_along_columns:
+        # With several rows, longer runs would push their totals out of L1.
+        return round_up(STREAM_BYTES // min(method.product.left.count, FEW_ROWS) // size, panel)
     line_bytes = min(method.product.extents[-1], depth_block) * size
     return max(1, min(host.l2_bytes * 5 // 8 // line_bytes, 2048) // panel + 1) * panel
 

@@ -100,13 +100,22 @@ class _Driver:
                     lambda: [self.scratch + (layout.totals + kept), layout.totals_row],
                     lambda: [self.result.at(self.coordinates, row, part) + self.column, self.result.line_stride],
                 )
-                adds = (inward.index != start).cast(I64)
                 for right, skipped, columns in pieces:
                     with function.if_(columns > 0):
-                        target = [totals + skipped, stride]
-                        function.call(self.multiply, [*left, *right, *target, rows, columns, self.depth, adds])
+                        self._multiply(left, right, [totals + skipped, stride, rows, columns], inward.index != start)
                 with function.if_((course.has_epilogue != 0) & (inward.index + self.depth == stop)):
                     self.finish(self.batch, row, rows, self.column, self.columns, totals, stride)
+
+    def _multiply(self, left: list[Any], right: list[Any], totals: list[Any], adds: Register) -> None:
+        """Of `n` passes over the block's depth, each takes every `n`th line. So each line follows one in memory."""
+        (left_start, left_row, left_depth, left_panel), (right_start, right_depth, right_panel) = left, right
+        # An even number would crowd a pass's lines into fewer sets of the cache.
+        passes = ((self.depth - 1) // self.cut.pass_depth + 1) | 1
+        with self.function.loop(0, passes) as each:
+            left = [left_start + each.index * left_depth, left_row, left_depth * passes, left_panel]
+            right = [right_start + each.index * right_depth, right_depth * passes, right_panel]
+            depth, adds = (self.depth - 1 - each.index) // passes + 1, adds | (each.index != 0)
+            self.function.call(self.multiply, [*left, *right, *totals, depth, adds.cast(I64)])
 
     def _left_strip(self, first_row: Register, row: Register, rows: Register) -> list[Any]:
         """Its address and strides."""

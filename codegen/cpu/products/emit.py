@@ -19,7 +19,7 @@ from codegen.cpu.products.stages import stage_task
 from codegen.cpu.products.walks import Walk
 from codegen.cpu.products.winograd import Tiling, emit_tiling, possible_tilings
 from codegen.cpu.routines import odd_lines
-from codegen.cpu.task import Address, Argument, Task
+from codegen.cpu.task import Address, Argument, Routine, Task
 from codegen.kernels import Buffer, Contraction
 from codegen.sizes import ceil_div, round_up, row_major_strides
 
@@ -75,12 +75,20 @@ def _multiply(method: Method, cut: Cut, result: Sequence[Argument] | None, host:
         *_matrix(product.right),
     ]
     arguments += result or [0] * (len(batch) + 3)
-    microkernel = inner_products if method.inner else outer_products
-    arguments.append(microkernel(host, dtype, method.block, method.left is Packing.PATCH))
+    arguments.append(_microkernel(method, host))
     walks = [_copy_left(method, host), _copy_right(method, cut, host), None if result else epilogue(product, host)]
 
     chunks = ceil_div(cut.units, cut.units_in_chunk)
     return stage_task(driver(host, dtype, len(batch)), arguments, walks, chunks, scratch_size * dtype.itemsize)
+
+
+def _microkernel(method: Method, host: Host) -> Routine:
+    product, listed = method.product, method.left is Packing.PATCH
+    if method.inner:
+        return inner_products(host, product.dtype, method.block, listed)
+    # A prefetch costs a little where the matrix is in L3 already.
+    ahead = method.streams and product.right.access.buffer.nbytes > host.l3_bytes // 2
+    return outer_products(host, product.dtype, method.block, listed, ahead)
 
 
 def _lay_out(method: Method, cut: Cut, host: Host, keeps_totals: bool) -> tuple[Layout, int]:

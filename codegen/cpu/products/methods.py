@@ -19,6 +19,12 @@ MOST_ROWS_UNPACKED = 16
 """So few rows cannot repay a copy of the right operand, nor can twice as many if that fits in L2."""
 MOST_DEPTH_UNPACKED = 32
 """So few lines of the left operand stay in the cache, however far apart they are."""
+STREAM_BYTES = 16 << 10
+"""A processor fetches ahead at the full rate of memory only in runs of about this length."""
+MOST_STREAMS = 8
+"""How many such runs it can follow at a time."""
+FEWEST_STREAMED_LINES = 256
+"""So many can be shared between threads with no cut in their depth."""
 
 
 class Packing(IntEnum):
@@ -39,19 +45,25 @@ class Method(NamedTuple):
     right: Packing
     patch: Patch | None = None
     streams: bool = False
-    """Whether the right operand is read in place although it is large and its lines are far apart."""
+    """Whether a large operand is read in place by a thin one, so that the rate of memory decides the time."""
 
     def panel(self, host: Host) -> int:
         """How many columns a block has."""
         return self.block.width * (1 if self.inner else host.lanes(self.product.dtype))
 
+    @property
+    def streams_along_columns(self) -> bool:
+        return self.streams and not self.inner
+
 
 def most_depth(method: Method, host: Host) -> int:
     """In a block. A few rows of the left operand stay in L1."""
-    if method.streams:
-        # A few long lines at a time are a stream that the processor can foresee.
-        return 8 if method.block.height <= FEW_ROWS else 16
-    return host.l1_bytes // 4 // method.product.dtype.itemsize if method.inner else min(host.l1_bytes // 100, 400)
+    if method.streams_along_columns and method.product.left.count > 1:
+        # A few long lines at a time are a stream that the processor can foresee. One row takes those in passes.
+        return MOST_STREAMS if method.block.height <= FEW_ROWS else 2 * MOST_STREAMS
+    if not method.inner:
+        return min(host.l1_bytes // 100, 400)
+    return (STREAM_BYTES if method.streams else host.l1_bytes // 4) // method.product.dtype.itemsize
 
 
 def choose_method(product: Product, host: Host) -> Method:
@@ -62,33 +74,48 @@ def possible_methods(product: Product, host: Host) -> list[Method]:
     return [method for each in (product, product.transposed()) for method in _methods(each, host)]
 
 
-def _methods(product: Product, host: Host) -> Iterator[Method]:
+def _methods(product: Product, host: Host) -> list[Method]:
+    patch = None if product.left.is_matrix else find_patch(product.left)
+    return [*_outer_methods(product, patch, host), *_inner_methods(product, patch, host)]
+
+
+def _outer_methods(product: Product, patch: Patch | None, host: Host) -> Iterator[Method]:
     left, right, rows = product.left, product.right, product.left.count
     lanes = host.lanes(product.dtype)
     tallest = rows if rows <= FEW_ROWS else MOST_POINTERS
 
-    is_cached = right.access.buffer.nbytes <= host.l2_bytes // 2
+    is_cached = _is_cached(right, host)
     few_rows = rows <= MOST_ROWS_UNPACKED * (1 + is_cached)
     right_stays = right.is_matrix and right.line_stride == 1 and (_is_compact(right) or few_rows)
     streams = right_stays and not is_cached and not _is_compact(right)
     left_stays = left.is_matrix and (_is_compact(left) or right.count <= lanes or left.depth[0] <= MOST_DEPTH_UNPACKED)
     left_packing = Packing.NONE if left_stays else _quicker_packing(left, host)
     right_packing = Packing.NONE if right_stays else Packing.ALONG_LINES
-    patch = None if left.is_matrix else find_patch(left)
     for width in (2, 3, 4, 1):
         block = tallest_block(host, width, tallest)
         if block.height >= min(rows, FEW_ROWS) or rows <= FEW_ROWS:
             method = Method(product, False, block, left_packing, right_packing, streams=streams)
             yield method
-            if patch:
+            if patch and not streams:
                 yield method._replace(left=Packing.PATCH, patch=patch)
 
-    width = min(right.count, 4 if rows == 1 or host.registers > 16 else 3)
+
+def _inner_methods(product: Product, patch: Patch | None, host: Host) -> Iterator[Method]:
+    left, right, lanes = product.left, product.right, host.lanes(product.dtype)
+    width = min(right.count, 4 if left.count == 1 or host.registers > 16 else 3)
+    block = tallest_block(host, width, min(left.count, FEW_ROWS))
     packings = [Packing.NONE if x.is_matrix and x.depth_stride == 1 else Packing.ALONG_DEPTH for x in (left, right)]
-    method = Method(product, True, tallest_block(host, width, min(rows, FEW_ROWS)), packings[0], packings[1])
+    thin, wide = sorted((left, right), key=lambda operand: operand.count)
+    is_lopsided = thin.count <= FEW_ROWS and wide.count >= FEWEST_STREAMED_LINES
+    streams = is_lopsided and set(packings) == {Packing.NONE} and not _is_cached(wide, host)
+    method = Method(product, True, block, packings[0], packings[1], streams=streams)
     yield method
     if patch and patch.depth.strides[-1] == 1 and patch.depth.extents[-1] % lanes == 0:
         yield method._replace(left=Packing.PATCH, patch=patch)
+
+
+def _is_cached(operand: Operand, host: Host) -> bool:
+    return operand.access.buffer.nbytes <= host.l2_bytes // 2
 
 
 def _is_compact(operand: Operand) -> bool:

@@ -1,11 +1,12 @@
 """The two routines that multiply. Their text depends on no extent, so all products share a few of them.
 
 Both take `(left, left's row, depth and panel strides, right, right's line and panel strides, totals, their row
-stride, rows, columns, depth, whether to add to the totals)`. Past the last row they repeat it, and store it again.
+stride, rows, columns, depth, whether to add to the totals)`. Past the last row they repeat one, and store it again.
 If `listed`, the left operand is a patch, and its row and depth strides are the addresses of tables of offsets.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
@@ -15,6 +16,8 @@ from codegen.cpu.products.blocks import FMA_LATENCY, Block, multiply_add, sum_la
 from codegen.cpu.routines import CACHE_LINE, TABLE, begin, end, first_lanes, prefetch
 from codegen.cpu.task import Routine
 from codegen.llvm.builder import I64, Function, Pointer, PointerTo, Register
+
+_BYTES_AHEAD = 1024
 
 
 def _begin(host: Host, dtype: np.dtype, listed: bool) -> Function:
@@ -32,12 +35,15 @@ def _store(sums: Sequence[Register], targets: Sequence[Pointer], adds: Register)
 
 
 @cache
-def outer_products(host: Host, dtype: np.dtype, block: Block, listed: bool = False) -> Routine:
-    """Vectors run along columns. `right` is `[panel][depth][column]`, and both it and the totals have whole panels."""
+def outer_products(host: Host, dtype: np.dtype, block: Block, listed: bool = False, ahead: bool = False) -> Routine:
+    """Vectors run along columns. `right` is `[panel][depth][column]`, and both it and the totals have whole panels.
+
+    With `ahead`, it asks early for the later columns of each line of `right`.
+    """
     function, lanes = _begin(host, dtype, listed), host.lanes(dtype)
     left, left_row, left_depth, left_panel, right, right_depth, right_panel = function.parameters[:7]
     totals, totals_row, rows, columns, depth, adds = function.parameters[7:]
-    panel_width = block.width * lanes
+    panel_width, line_width = block.width * lanes, CACHE_LINE // dtype.itemsize
 
     def multiply_rows(row: Register, first_line: Pointer, height: int) -> None:
         below = [function.minimum(i, rows - 1 - row) if i else 0 for i in range(height)]
@@ -46,7 +52,7 @@ def outer_products(host: Host, dtype: np.dtype, block: Block, listed: bool = Fal
         with function.loop(0, columns, panel_width, carried=[right]) as across:
             corners = [line + across.index for line in total_lines]
             for corner in corners:
-                for offset in range(0, panel_width, CACHE_LINE // dtype.itemsize):
+                for offset in range(0, panel_width, line_width):
                     prefetch(corner + offset)
             # The next rows arrive a little with each panel.
             for line in [] if listed else lines:
@@ -56,6 +62,8 @@ def outer_products(host: Host, dtype: np.dtype, block: Block, listed: bool = Fal
                 panel, position, *sums = inward.carried
                 vectors = [(panel + offset).load(lanes) for offset in range(0, panel_width, lanes)]
                 sums = multiply_add(sums, [line + position for line in lines], vectors)
+                for offset in range(0, panel_width * ahead, line_width):
+                    prefetch(panel + (offset + _BYTES_AHEAD // dtype.itemsize), nearest=False)
                 # A table starts with 0. Read a step ahead, it does not tempt LLVM into an order that spills.
                 following = (left_depth + 1 + inward.index).load() if listed else position + left_depth
                 inward.next = [panel + right_depth, following, *sums]
@@ -74,6 +82,15 @@ def outer_products(host: Host, dtype: np.dtype, block: Block, listed: bool = Fal
     return end(function, f"outer products {block.height}x{block.width} {dtype}")
 
 
+@contextmanager
+def _spread(count: Register, size: int) -> Iterator[list[Register]]:
+    """Loop over `count` lines, `size` at a time. They lie far apart, so that each moves through memory in order."""
+    function, distance = count.function, (count + (size - 1)) // size
+    with function.loop(0, distance) as loop:
+        others = (loop.index + distance * i for i in range(1, size))
+        yield [loop.index, *(function.select(line < count, line, loop.index) for line in others)]
+
+
 @cache
 def inner_products(host: Host, dtype: np.dtype, block: Block, listed: bool = False) -> Routine:
     """Vectors run along depth, where both operands are contiguous. `right` is `[column][depth]`.
@@ -86,9 +103,7 @@ def inner_products(host: Host, dtype: np.dtype, block: Block, listed: bool = Fal
     left, left_row, left_depth, _, right, right_column, _ = function.parameters[:7]
     totals, totals_row, rows, columns, depth, adds = function.parameters[7:]
     whole = depth & -lanes
-    with function.loop(0, columns, block.width) as across, function.loop(0, rows, block.height) as down:
-        own_rows = [function.minimum(down.index + i, rows - 1) for i in range(block.height)]
-        own_columns = [function.minimum(across.index + j, columns - 1) for j in range(block.width)]
+    with _spread(columns, block.width) as own_columns, _spread(rows, block.height) as own_rows:
         left_lines = [left + ((left_row + row).load() if listed else row * left_row) for row in own_rows]
         right_lines = [right + column * right_column for column in own_columns]
 

@@ -59,7 +59,7 @@ def plan_loading(
 
 
 def multiplier(tiling: Tiling, host: Host) -> Routine:
-    return outer_products(host, tiling.product.dtype, tiling.block, False)
+    return outer_products(host, tiling.product.dtype, tiling.block)
 
 
 def load_tiles(
