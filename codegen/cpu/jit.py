@@ -1,12 +1,10 @@
 """From LLVM IR text to code in this process, by way of the disk cache."""
 
 import hashlib
-import itertools
 import threading
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import cache
 from typing import NamedTuple
 
 import llvmlite.binding as llvm
@@ -14,7 +12,7 @@ import llvmlite.binding as llvm
 from codegen.cache import recall, remember
 from codegen.cpu.host import Host
 from codegen.cpu.objects import cache_key, joint_object_code
-from codegen.llvm.binding import lock
+from codegen.llvm.binding import link, lock
 from codegen.sizes import ceil_div
 
 MOST_UNUSED_ROUTINES = 2048
@@ -31,7 +29,6 @@ class Code(NamedTuple):
 
 loaded: OrderedDict[tuple[str, Host], Code] = OrderedDict()
 """By text, the least recently used first."""
-_library_numbers = itertools.count()
 
 
 def load(texts: Iterable[str], host: Host, threads: int = 1) -> dict[str, Code]:
@@ -109,10 +106,7 @@ def _share_out(build: Callable[[list[str]], None], bundles: Sequence[list[str]],
 
 def _link(image: bytes, texts: Sequence[str]) -> dict[str, Code]:
     symbols = {text: _symbol(text) for text in texts}
-    builder = llvm.JITLibraryBuilder().add_object_img(image).add_current_process()
-    for symbol in symbols.values():
-        builder.export_symbol(symbol)
-    library = builder.link(_engine(), f"bundle{next(_library_numbers)}")
+    library = link(image, symbols.values())
     return {text: Code(library[symbol], library) for text, symbol in symbols.items()}
 
 
@@ -122,10 +116,3 @@ def _symbol(text: str) -> str:
 
 def _key(text: str, host: Host) -> tuple[str, ...]:
     return _symbol(text), *cache_key(text, host)
-
-
-@cache
-def _engine() -> llvm.LLJIT:
-    llvm.check_jit_execution()
-    # JITLink keeps an object's code and constants together, which the small code model relies on.
-    return llvm.create_lljit_compiler(use_jit_link=True)

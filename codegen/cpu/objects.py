@@ -11,9 +11,6 @@ from codegen.llvm.binding import VERSIONS, emit_object, parsed
 
 _TARGET_OPTIONS = {"opt": 2, "reloc": "pic", "codemodel": "small"}
 
-llvm.initialize_all_targets()
-llvm.initialize_all_asmprinters()
-
 
 def cache_key(text: str, host: Host) -> tuple[str, ...]:
     """Everything that shapes a routine's code."""

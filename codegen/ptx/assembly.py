@@ -153,8 +153,6 @@ def _known_target(architecture: str) -> int:
 
 
 def _target_machine(target: int) -> llvm.TargetMachine:
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
     # LLVM picks the oldest PTX that the target allows, and before sm_70 that has no shfl.sync.
     features = "+ptx60" if target < 70 else ""
     return llvm.Target.from_triple(_TRIPLE).create_target_machine(f"sm_{target}", features, opt=2)

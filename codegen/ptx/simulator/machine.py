@@ -3,9 +3,8 @@
 import contextlib
 import ctypes
 import functools
-import itertools
 import mmap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import llvmlite.binding as llvm
@@ -21,7 +20,7 @@ from codegen.ptx.simulator.scheduler import STACKS_BYTES, Fault, scheduler_text
 from codegen.ptx.simulator.services import SERVICES, services_text
 
 _LaunchFunction = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_int64] * 5)
-_library_numbers = itertools.count()
+_SCHEDULER_EXPORTS = (*SERVICES, "shared", "report", "stacks", "directory", "launch")
 
 _FAULT_MESSAGES = {
     Fault.DIVERGED: "only some threads reach a barrier or a shuffle. This one is at",
@@ -56,7 +55,7 @@ class Machine:
         # Fibers touch only the tops of their stacks, and huge pages would make all the rest resident.
         with contextlib.suppress(AttributeError, OSError):
             self._stacks.madvise(mmap.MADV_NOHUGEPAGE)
-        self._library = _link(_scheduler_object(), {}, [*SERVICES, "shared", "report", "stacks", "directory", "launch"])
+        self._library = binding.link(_scheduler_object(), _SCHEDULER_EXPORTS)
         stacks = ctypes.addressof(ctypes.c_char.from_buffer(self._stacks))
         ctypes.c_void_p.from_address(self._library["stacks"]).value = stacks
         ctypes.c_void_p.from_address(self._library["directory"]).value = addresses.directory.ctypes.data
@@ -72,8 +71,8 @@ class Machine:
         synchronising = translation.synchronising_functions(lines)
         # Most kernels in a test run once, on little data, so compiling them quickly matters most.
         code = _compile(translation.host_text(lines, signatures), optimise=False)
-        imports = {name: self._library[name] for name in (*SERVICES, "shared")}
-        library = _link(code, imports, map(translation.entry_name, signatures))
+        imports = [(name, self._library[name]) for name in (*SERVICES, "shared")]
+        library = binding.link(code, map(translation.entry_name, signatures), imports)
         return [
             HostKernel(
                 name,
@@ -110,20 +109,10 @@ def _scheduler_object() -> bytes:
 
 @functools.cache
 def _host(level: int) -> llvm.TargetMachine:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
     llvm.initialize_native_asmparser()
     target = llvm.Target.from_triple(llvm.get_process_triple())
     features = llvm.get_host_cpu_features().flatten()
     return target.create_target_machine(llvm.get_host_cpu_name(), features, level, reloc="pic", codemodel="small")
-
-
-@functools.cache
-def _linker() -> llvm.LLJIT:
-    llvm.initialize_native_target()
-    llvm.initialize_native_asmprinter()
-    # JITLink keeps an object's code and constants together, which the small code model relies on.
-    return llvm.create_lljit_compiler(use_jit_link=True)
 
 
 def _compile(text: str, optimise: bool) -> bytes:
@@ -141,13 +130,3 @@ def _object_code(text: str, optimise: bool) -> bytes:
             builder = llvm.create_pass_builder(host, llvm.create_pipeline_tuning_options(speed_level=1))
             builder.getModulePassManager().run(module, builder)
         return host.emit_object(module)
-
-
-def _link(code: bytes, imports: Mapping[str, int], exports: Iterable[str]) -> llvm.ResourceTracker:
-    builder = llvm.JITLibraryBuilder().add_object_img(code).add_current_process()
-    for name, address in imports.items():
-        builder.import_symbol(name, address)
-    for name in exports:
-        builder.export_symbol(name)
-    with binding.lock:
-        return builder.link(_linker(), f"simulator{next(_library_numbers)}")
