@@ -10,6 +10,8 @@ from pathlib import Path
 import llvmlite.binding as llvm
 import numpy as np
 
+CONTROL_GROUP = Path("/sys/fs/cgroup")
+
 _SSE2 = ("64bit", "cmov", "sse", "sse2")
 _SSE4 = (*_SSE2, "sse3", "ssse3", "sse4.1", "sse4.2", "popcnt")
 _AVX2 = (*_SSE4, "avx", "avx2", "fma", "f16c", "bmi", "bmi2", "lzcnt", "movbe")
@@ -86,7 +88,9 @@ def allowed_cores() -> set[int]:
 @cache
 def core_quota() -> int:
     """How many cores all the processes of this container may keep busy."""
-    match _read(Path("/sys/fs/cgroup/cpu.max")).split():
+    # The second version of control groups has both numbers in one file, and the first has a file for each.
+    names = "cpu.max", "cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"
+    match " ".join(_read(CONTROL_GROUP / name) for name in names).split():
         case [quota, period] if quota.isdigit():
             return math.ceil(int(quota) / int(period))
     return os.cpu_count() or 1
@@ -95,7 +99,7 @@ def core_quota() -> int:
 def usable_memory() -> int:
     """In bytes: the machine's memory, within the limits of this container and this process."""
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]
-    quotas = (_read(Path("/sys/fs/cgroup", name)) for name in ("memory.max", "memory/memory.limit_in_bytes"))
+    quotas = (_read(CONTROL_GROUP / name) for name in ("memory.max", "memory/memory.limit_in_bytes"))
     limits += map(int, filter(str.isdigit, quotas))
     if (space := resource.getrlimit(resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
         limits.append(space)
@@ -141,12 +145,8 @@ def _cache_sizes() -> dict[str, int]:
     sizes = {}
     for folder in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         level, kibibytes = _read(folder / "level"), _read(folder / "size").removesuffix("K")
-        if (
-            level in ("1", "2", "3")
-            and kibibytes.isdigit()
-            and int(kibibytes)
-            and _read(folder / "type") != "Instruction"
-        ):
+        holds_data = level in ("1", "2", "3") and _read(folder / "type") != "Instruction"
+        if holds_data and kibibytes.isdigit() and int(kibibytes):
             sizes[f"l{level}_bytes"] = int(kibibytes) << 10
     return sizes
 

@@ -5,7 +5,7 @@ import pytest
 
 from codegen import ir
 from codegen.backend import OutOfMemory
-from codegen.cpu import jit
+from codegen.cpu import host, jit
 from codegen.cpu.backend import CpuBackend
 from codegen.cpu.host import current_host, usable_cores
 
@@ -122,6 +122,25 @@ def test_the_environment_sets_the_default_number_of_threads(monkeypatch):
     monkeypatch.setenv("GRAPHDIFF_THREADS", "-1")
     with pytest.raises(ValueError, match="GRAPHDIFF_THREADS is '-1'"):
         CpuBackend()
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "250000 100000"}, 3),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "50000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+        ({}, 64),
+    ],
+)
+def test_a_container_s_share_of_the_cores_is_found(files, cores, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(host, "CONTROL_GROUP", tmp_path)
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    assert host.core_quota.__wrapped__() == cores
 
 
 def test_plans_that_share_an_arena_can_alternate():
