@@ -244,8 +244,7 @@ def _band_routine(host: Host) -> Routine:
     function = new_entry(host)
     table, band, scratch = function.parameters
     words = scratch.view(I64)
-    words.store_pointer(0, scratch)
-    scratch_address = words.load()
+    scratch_address = scratch.address()
     with function.loop(0, table.load(), carried=[table + 2]) as tasks:
         header = Arguments(tasks.carried[0])
         routine, (chunks, count), recipes = header.pointer("u1"), header.integers(2), header.skip(0)

@@ -8,7 +8,7 @@ from codegen.backend import Piece
 from codegen.cpu.host import Host
 from codegen.cpu.memory import SharedArena, aligned_bytes
 from codegen.cpu.plan import LinkedPlan, Work
-from codegen.cpu.task import Address, Task
+from codegen.cpu.task import Task
 from codegen.kernels import Buffer, Kernel
 
 
@@ -24,7 +24,7 @@ def link_pieces(
     memory = {buffer: arena[offset : offset + buffer.nbytes] for buffer, offset in offsets.items()} | dict(arrays)
     pieces = []
     for kernels, tasks in parts:
-        used = {x.buffer for task in tasks for x in task.arguments if isinstance(x, Address)}
+        used = {buffer for task in tasks for buffer in task.buffers}
         plan = LinkedPlan(Work(tasks, bound={x: memory[x] for x in used & memory.keys()}), host, threads, scratch)
         # The function holds the plan, which its native `run` needs but does not keep alive.
         pieces.append(Piece(tuple(kernels), lambda plan=plan: plan.run()))  # type: ignore[misc]

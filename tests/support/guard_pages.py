@@ -9,7 +9,7 @@ import numpy as np
 
 from codegen.cpu import backend
 from codegen.cpu.plan import LinkedPlan
-from codegen.cpu.task import ALIGNMENT, Address
+from codegen.cpu.task import ALIGNMENT
 from codegen.sizes import ceil_div, round_up
 from tests.support.fenced_scratch import with_fenced_scratch
 
@@ -71,7 +71,7 @@ class FencedPlan:
 
     def __init__(self, work, host, threads, at_end, usual=False):
         self._at_end, self.rubbish = at_end, 0xFF if at_end else 0x3C
-        named = {x.buffer for task in work.steps for x in task.arguments if isinstance(x, Address)}
+        named = {buffer for task in work.steps for buffer in task.buffers}
         blocks = {buffer: fenced(buffer.data, at_end) for buffer in named if buffer.data is not None}
         if not usual:
             blocks |= {buffer: self.reserve(buffer.nbytes) for buffer in work.lay_out_temporaries()[0]}

@@ -56,11 +56,9 @@ def emit_strands(loop: Loop, host: Host) -> list[Task] | None:
         return None
 
     def in_first_band(kernel: Contraction) -> Contraction:
-        return (
-            replace(kernel, rows=(kernel.rows[0] // chain.rows * bounds[1], *kernel.rows[1:]))
-            if kernel.rows
-            else kernel
-        )
+        if not kernel.rows:
+            return kernel
+        return replace(kernel, rows=(kernel.rows[0] // chain.rows * bounds[1], *kernel.rows[1:]))
 
     packings, loop = with_packed_weights(loop, host, in_first_band)
     scalars = dict.fromkeys(buffer for kernel in loop.parts if is_scalar(kernel) for buffer in kernel.writes)

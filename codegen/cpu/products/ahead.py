@@ -29,7 +29,7 @@ class PackedContraction(Contraction):
         (depth,), panel = product.right.depth, self.width * host.lanes(product.dtype)
         # The first column of each panel is where these strides say.
         right = replace(product.right, access=Access(self.panels, Affine(0, (0, depth, panel))))
-        method = _methods(product, host)[0]
+        method = _methods(product, host)[0]  # They differ only in their blocks.
         block = tallest_block(host, self.width, product.left.count if product.left.count <= FEW_ROWS else MOST_POINTERS)
         return method._replace(product=replace(product, right=right), block=block)
 

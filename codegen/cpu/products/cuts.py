@@ -90,9 +90,8 @@ def cut_product(method: Method, host: Host, cores: int) -> Cut:
     units = batches * math.prod(counts)
     strip = min(row_block, height * _blocks_in_strip(method, host, column_block, depth_block))
     blocks = row_block, column_block, depth_block, pass_depth, strip, part
-    return Cut(
-        rows, columns, depth, *blocks, *counts, units, max(1, units // max(most_chunks, cycles // MOST_CHUNK_CYCLES))
-    )
+    chunks = max(most_chunks, cycles // MOST_CHUNK_CYCLES)
+    return Cut(rows, columns, depth, *blocks, *counts, units, max(1, units // chunks))
 
 
 def _count_parts(method: Method, worthwhile: int) -> int:
@@ -117,9 +116,8 @@ def _finer_sizes(count: int, most: int, step: int, most_cuts: int) -> list[int]:
 def _cost_of_reading(operand: Operand, packing: Packing, host: Host) -> int:
     """Of one element in one more unit, in multiply-adds."""
     nbytes = operand.access.buffer.nbytes
-    return (8 if packing in (Packing.ALONG_DEPTH, Packing.ALONG_LINES) else 1) * (
-        1 + (nbytes > host.l2_bytes // 2) + (nbytes > host.l3_bytes // 4)
-    )
+    distance = 1 + (nbytes > host.l2_bytes // 2) + (nbytes > host.l3_bytes // 4)
+    return distance * (8 if packing in (Packing.ALONG_DEPTH, Packing.ALONG_LINES) else 1)
 
 
 def _most_columns(method: Method, depth_block: int, host: Host) -> int:

@@ -147,14 +147,8 @@ class _Driver:
             self.copy_right(self.batch, *columns, *depths, target, layout.right_line)
         with function.else_(), function.if_(copied > 0):
             self.copy_right(self.batch, *depths, *columns, target, *strides)
-        # One of these strides is 1, and the microkernel needs the other.
-        stride = self.right.line_stride * self.right.depth_stride
-        stride, panel = (
-            function.select(is_packed, course.panel, stride),
-            function.select(is_packed, stride, course.panel),
-        )
+        # In place, one of these strides is 1, and the microkernel needs the other. Packed ahead, they span a panel.
+        other = self.right.line_stride * self.right.depth_stride
+        line, panel = function.select(is_packed, course.panel, other), function.select(is_packed, other, course.panel)
         source = self.right.at(self.coordinates, self.column, self.position)
-        return [
-            ([source, stride, panel], function.constant(0), in_place),
-            ([target, *strides], in_place, copied),
-        ]
+        return [([source, line, panel], function.constant(0), in_place), ([target, *strides], in_place, copied)]

@@ -88,10 +88,8 @@ def _define_bind(module: Module) -> str:
     with function.if_(count != read_field(plan, Plan.ARRAY_COUNT)):
         function.ret(function.constant(Status.WRONG_ARRAYS))
     with function.loop(0, count, carried=[plan.load_pointer(Plan.PATCHES, I64)]) as each_array:
-        array, expected = (
-            arrays.load_pointer(each_array.index),
-            plan.load_pointer(Plan.ARRAYS, I64) + each_array.index * 2,
-        )
+        array = arrays.load_pointer(each_array.index)
+        expected = plan.load_pointer(Plan.ARRAYS, I64) + each_array.index * 2
         with function.if_(function.call("PyObject_GetBuffer", [array, view, function.constant(0, I32)], I32) != 0):
             function.ret(function.constant(Status.RAISED))
         data, length = view.load(), read_field(view, _PY_BUFFER_LENGTH)

@@ -105,20 +105,12 @@ def _convolve(tiling: Tiling, sizes: _Sizes, weights: Stack, transformed: Buffer
     )
 
     places = *tiling.image.lines.extents[1:], *tiling.places, *row_major_strides(tiling.places)
-    arguments: list[Argument] = [
-        *sizes,
-        *weights,
-        *inputs,
-        *sums,
-        *totals,
-        *loading,
-        Address(transformed),
-        multiplier(tiling, host),
-    ]
+    arguments: list[Argument] = [*sizes, *weights, *inputs, *sums, *totals, *loading]
+    arguments += [Address(transformed), multiplier(tiling, host), *places]
     routine = _convolving_routine(host, dtype, len(tiling.places), len(points), outputs)
     walks = [*load, gather, inspect, epilogue(tiling.product, host)]
     chunks = ceil_div(sizes.tiles, sizes.strip) * sizes.column_blocks
-    return stage_task(routine, [*arguments, *places], walks, chunks, size * dtype.itemsize)
+    return stage_task(routine, arguments, walks, chunks, size * dtype.itemsize)
 
 
 @cache

@@ -82,10 +82,8 @@ def _task(tiling: Tiling, gradients: Patch, sizes: _Sizes, finishing: list[Walk]
     gather = transform(host, dtype, list(map(transposed, taps)), sums.grid(points), totals.grid(tiling.taps))
 
     arguments: list[Argument] = [*sizes, *left, *right, *sums, *totals, *left_loading, *right_loading]
-    walks, units = (
-        [*load_left, *load_right, gather, *finishing],
-        sizes.parts * sizes.channel_blocks * sizes.column_blocks,
-    )
+    walks = [*load_left, *load_right, gather, *finishing]
+    units = sizes.parts * sizes.channel_blocks * sizes.column_blocks
     scratch_bytes = max(left_end, right_end) * dtype.itemsize
     return stage_task(_routine(host, dtype), [*arguments, multiplier(tiling, host)], walks, units, scratch_bytes)
 

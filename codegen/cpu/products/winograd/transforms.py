@@ -82,15 +82,11 @@ def transform(host: Host, dtype: np.dtype, along_axes: Sequence[Matrix], source:
 
 @cache
 def _routine(host: Host, dtype: np.dtype, along_axes: tuple[Matrix, ...], listed: bool) -> Routine:
-    function, lanes = (
-        begin(host, [TABLE, PointerTo(dtype), PointerTo(dtype), I64, I64, *[TABLE] * listed]),
-        host.lanes(dtype),
-    )
+    function = begin(host, [TABLE, PointerTo(dtype), PointerTo(dtype), I64, I64, *[TABLE] * listed])
     table, source, target, tiles, channels, *offsets = function.parameters
-    arguments = Arguments(table)
-    (source_tile, *source_points), (target_tile, *target_points) = (
-        arguments.integers(1 + len(along_axes)) for _ in range(2)
-    )
+    arguments, lanes = Arguments(table), host.lanes(dtype)
+    source_tile, *source_points = arguments.integers(1 + len(along_axes))
+    target_tile, *target_points = arguments.integers(1 + len(along_axes))
     with function.loop(0, tiles) as tile, function.loop(0, channels, lanes) as along:
         first = source + ((offsets[0] + tile.index).load() if listed else tile.index * source_tile) + along.index
         values = np.empty([len(matrix[0]) for matrix in along_axes], object)
