@@ -56,11 +56,11 @@ def train(epochs: int, seed: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--epochs", type=int, default=30)
-    parser.add_argument("--seed", type=int, default=0)
-    options = parser.parse_args()
+    parser.add_argument("--epochs", type=int, default=30, help="passes over the training set (%(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="for the weights and the split (%(default)s)")
+    args = parser.parse_args()
     start = time.perf_counter()
-    accuracy = train(options.epochs, options.seed)
+    accuracy = train(args.epochs, args.seed)
     print(f"held-out accuracy {accuracy:.1%}, in {time.perf_counter() - start:.1f} s")
 
 

@@ -5,6 +5,7 @@ order. Each task of a batch has its own copy of the weights, and all the tasks a
 """
 
 import argparse
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ class Tasks:
 def shared_weights() -> list[tf.Tensor]:
     """The kernels and biases from which every task starts, repeated for each of them."""
     weights = []
-    for layer, (inputs, outputs) in enumerate(zip(WIDTHS, WIDTHS[1:], strict=False)):
+    for layer, (inputs, outputs) in enumerate(itertools.pairwise(WIDTHS)):
         with tf.variable_scope(f"layer{layer}"):
             weights.append(tf.get_variable("kernel", [inputs, outputs]))
             weights.append(tf.get_variable("bias", [1, outputs], initializer=tf.zeros_initializer()))
@@ -89,9 +90,7 @@ def train(steps: int, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np
     return shots, curves, predictions, losses.mean(1)
 
 
-def save_picture(
-    shots: np.ndarray, curves: np.ndarray, predictions: np.ndarray, losses: np.ndarray, path: Path
-) -> None:
+def save_plot(shots: np.ndarray, curves: np.ndarray, predictions: np.ndarray, losses: np.ndarray, path: Path) -> None:
     figure = Figure(figsize=(13, 3.4), layout="constrained")
     *panels, summary = figure.subplots(1, 4)
     for task, axes in enumerate(panels):
@@ -109,16 +108,15 @@ def save_picture(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=20_000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--picture", type=Path, default=Path("maml.png"))
-    options = parser.parse_args()
-    shots, curves, predictions, losses = train(options.steps, options.seed)
-    save_picture(shots, curves, predictions, losses, options.picture)
-    print(
-        f"Error {losses[0]:.3f} before adapting, {losses[1]:.3f} after 1 step and {losses[-1]:.3f} after {TEST_STEPS}."
-    )
-    print(f"Saved {options.picture}")
+    parser.add_argument("--steps", type=int, default=20_000, help="steps of Adam (%(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="for the weights and the tasks (%(default)s)")
+    parser.add_argument("--plot", type=Path, default=Path("maml.png"), help="where to save it (%(default)s)")
+    args = parser.parse_args()
+    shots, curves, predictions, losses = train(args.steps, args.seed)
+    save_plot(shots, curves, predictions, losses, args.plot)
+    before, after_one, *_, after_all = losses
+    print(f"Error {before:.3f} before adapting, {after_one:.3f} after 1 step and {after_all:.3f} after {TEST_STEPS}.")
+    print(f"Saved {args.plot}")
 
 
 if __name__ == "__main__":

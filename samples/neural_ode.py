@@ -1,4 +1,4 @@
-"""Learns the vector field behind noisy points on a spiral, by differentiating through an adaptive solver.
+"""Learn the vector field behind noisy points on a spiral, by differentiating through an adaptive solver.
 
 The solver is a `while_loop` whose number of trips depends on the network's weights. It runs inside a `scan` over the
 times of the observations, and a whole training step is one native call.
@@ -92,7 +92,7 @@ def train(steps: int, seed: int) -> Outcome:
         return Outcome(observed, *session.run([truth, learned]), *np.transpose(history))
 
 
-def save_picture(outcome: Outcome, path: Path) -> None:
+def save_plot(outcome: Outcome, path: Path) -> None:
     figure = Figure(figsize=(11, 3.6), layout="constrained")
     plane, losses, tries = figure.subplots(1, 3)
     plane.plot(*outcome.truth.T, color="0.75", linewidth=4, label="truth")
@@ -110,15 +110,15 @@ def save_picture(outcome: Outcome, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=3000)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--picture", type=Path, default=Path("neural_ode.png"))
-    options = parser.parse_args()
-    outcome = train(options.steps, options.seed)
-    save_picture(outcome, options.picture)
+    parser.add_argument("--steps", type=int, default=3000, help="steps of Adam (%(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="for the weights and the noise (%(default)s)")
+    parser.add_argument("--plot", type=Path, default=Path("neural_ode.png"), help="where to save it (%(default)s)")
+    args = parser.parse_args()
+    outcome = train(args.steps, args.seed)
+    save_plot(outcome, args.plot)
     print(f"The error fell from {outcome.losses[0]:.3f} to {outcome.losses[-20:].mean():.3f}.")
     print(f"The solver made from {outcome.tries.min():.0f} to {outcome.tries.max():.0f} trips in a training step.")
-    print(f"Saved {options.picture}")
+    print(f"Saved {args.plot}")
 
 
 if __name__ == "__main__":

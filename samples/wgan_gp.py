@@ -89,7 +89,7 @@ def train(digits: np.ndarray, steps: int, seed: int) -> tuple[np.ndarray, float,
     return images, float(last_distance), float(last_slopes.mean())
 
 
-def save_picture(real: np.ndarray, fake: np.ndarray, path: Path) -> None:
+def save_plot(real: np.ndarray, fake: np.ndarray, path: Path) -> None:
     figure = Figure(figsize=(8, 4.3), layout="constrained")
     for axes, title, images in zip(figure.subplots(1, 2), ("Real", "Generated"), (real, fake), strict=True):
         framed = np.pad(images[..., 0], [(0, 0), (1, 1), (1, 1)])
@@ -101,14 +101,14 @@ def save_picture(real: np.ndarray, fake: np.ndarray, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=2000, help="of the generator")
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--picture", type=Path, default=Path("wgan_gp.png"))
-    options = parser.parse_args()
+    parser.add_argument("--steps", type=int, default=2000, help="steps of the generator (%(default)s)")
+    parser.add_argument("--seed", type=int, default=0, help="for the weights and the noise (%(default)s)")
+    parser.add_argument("--plot", type=Path, default=Path("wgan_gp.png"), help="where to save it (%(default)s)")
+    args = parser.parse_args()
     digits = (load_digits().images[..., None] / 16).astype(np.float32)
-    images, distance, slope = train(digits, options.steps, options.seed)
-    save_picture(digits[:BATCH], images, options.picture)
-    print(f"Wasserstein estimate {distance:.3f}, mean slope of the critic {slope:.3f}. Saved {options.picture}")
+    images, distance, slope = train(digits, args.steps, args.seed)
+    save_plot(digits[:BATCH], images, args.plot)
+    print(f"Wasserstein estimate {distance:.3f}, mean slope of the critic {slope:.3f}. Saved {args.plot}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-# Trains the network, links it into the simulation, and runs that.
+# Trains the network, links it into the simulation, and runs that. PYTHON needs graphdiff's scipy extra.
 PYTHON ?= python3
 BUILD ?= build
 

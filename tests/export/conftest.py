@@ -3,8 +3,8 @@ import onnxruntime
 import pytest
 
 from graphdiff.export import to_onnx
-from tests.session.conftest import programs  # noqa: F401
 from tests.support.fresh_graph import graph, session  # noqa: F401
+from tests.support.interpreter_backend import programs  # noqa: F401
 
 OPTIONS = onnxruntime.SessionOptions()
 OPTIONS.intra_op_num_threads, OPTIONS.log_severity_level = 1, 3

@@ -84,9 +84,8 @@ def test_find_nan_names_a_gradient_op_and_its_forward_op(placed):
     assert placed.find_nan(step, {x: [0, 0]}) is None
     culprit = placed.find_nan(step, {x: [1, 2]})
     assert (culprit.op.type, culprit.forward_op) == ("SqrtGrad", length.op)
-    assert "turns finite inputs into infinity" in str(culprit) and "y: 'length:0'  float32 [], from 0 to 0" in str(
-        culprit
-    )
+    assert "turns finite inputs into infinity" in str(culprit)
+    assert "y: 'length:0'  float32 [], from 0 to 0" in str(culprit)
     assert f"part of the gradient of Sqrt 'length'\n  created at test_inside.py:{length_line}" in str(culprit)
     np.testing.assert_array_equal(placed.run(weight), [1, 2])
 
