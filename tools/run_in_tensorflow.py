@@ -1,10 +1,13 @@
 """Runs our GraphDefs in an installed TensorFlow, and its gradients here, and compares the values.
 
-python -m tools.run_in_tensorflow [PART_OF_A_NAME]
+    python -m tools.run_in_tensorflow [PART_OF_A_NAME]
+
+It fails if any values differ. A case that one side refuses is only listed.
 """
 
 import copy
 import sys
+from collections import Counter
 
 import numpy as np
 import tensorflow.compat.v1 as real
@@ -28,6 +31,7 @@ def check_case(case):
     try:
         graph_def = built.graph.as_graph_def()
     except ValueError:  # Some of TensorFlow's ops take only single precision.
+        case = copy.copy(case)
         case.inputs = [x.astype(np.float32) if x.dtype == np.float64 else x for x in case.inputs]
         built = CaseGraph(case, case.unknown_batch)
         graph_def = built.graph.as_graph_def()
@@ -77,20 +81,27 @@ def check_training():
         print(f"{len(steps)} steps of training agree")
 
 
+def outcome(check, name, case):
+    try:
+        check(case)
+    except Exception as error:  # TensorFlow lacks some kernels and gradients, and says so in many ways.
+        verdict = "differs" if isinstance(error, AssertionError) else "is refused"
+        print(f"{name} {verdict}: {type(error).__name__}: {' '.join(str(error).split())[:300]}")
+        return verdict
+    return "agrees"
+
+
 def main():
     cases = {name: case for name, case in all_cases().items() if "".join(sys.argv[1:]) in name}
+    differences = 0
     for check in check_case, check_their_gradient:
-        agreed = 0
-        for name, case in cases.items():
-            try:
-                check(case)
-                agreed += 1
-            except Exception as error:  # TensorFlow lacks some kernels and gradients, and says so in many ways.
-                print(f"{name}: {type(error).__name__}: {' '.join(str(error).split())[:300]}")
-        print(f"{check.__name__}: {agreed} of {len(cases)} cases agree")
+        outcomes = Counter(outcome(check, name, case) for name, case in cases.items())
+        print(f"{check.__name__}: {dict(outcomes)}")
+        differences += outcomes["differs"]
     check_training()
     for dtype in tf.float32, tf.float64:
         check_burgers(dtype)
+    sys.exit(f"{differences} cases differ" if differences else 0)
 
 
 if __name__ == "__main__":
