@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from codegen import ir
+from graphdiff.autodiff.paths import can_have_gradient
 from graphdiff.graph import (
     GraphKeys,
     Op,
@@ -74,7 +75,7 @@ class _WithGradient:
 
 
 def _flat_gradient(grad: Callable[..., Any], count: int, variables: list[Any]) -> Callable[..., list[Any]]:
-    signature = inspect.getfullargspec(grad)
+    signature = inspect.getfullargspec(inspect.unwrap(grad))
     if variables and not (signature.varkw or "variables" in signature.args + signature.kwonlyargs):
         names = ", ".join(variable.name for variable in variables)
         raise TypeError(f"the function reads {names}, so its gradient function must take the keyword `variables`")
@@ -99,6 +100,7 @@ def _variables_between(xs: list[Tensor], ys: list[Tensor]) -> list[Any]:
         tensor = pending.pop()
         if tensor not in seen:
             seen.add(tensor)
-            pending += tensor.op.inputs
+            # A comparison or a shape leads to a variable only if it reads one itself.
+            pending += [x for x in tensor.op.inputs if can_have_gradient(tensor) or x.op.type == "ReadVariableOp"]
     trainable = graph_of(ys).get_collection(GraphKeys.TRAINABLE_VARIABLES)
     return [variable for variable in trainable if variable.handle in seen]

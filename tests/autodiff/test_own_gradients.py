@@ -111,3 +111,18 @@ def test_a_custom_gradient_takes_dicts_in_the_order_of_their_sorted_keys(session
     results = multiples(a)
     slopes = tf.gradients(total({"b": b, "a": a}), [a, b]) + tf.gradients(results["a"], a)
     assert session.run([results, slopes]) == [{"a": 2, "b": 3}, [10, 20, 10]]
+
+
+def test_a_custom_gradient_may_have_a_custom_gradient_of_its_own(session):
+    @tf.custom_gradient
+    def outer(x):
+        @tf.custom_gradient
+        def grad(dy):
+            return tf.where(x > 0, 3 * dy, dy), lambda ddx: 5 * ddx
+
+        return 2 * x, grad
+
+    x, seed = tf.Variable(1.0), tf.constant(1.0)
+    (first,) = tf.gradients(outer(2 * x), x, seed)
+    session.run(x.initializer)
+    assert session.run([first, *tf.gradients(first, seed)]) == [6, 10]
