@@ -40,6 +40,9 @@ class GraphOptions:
 
     optimizer_options: OptimizerOptions = field(default_factory=OptimizerOptions)
     rewrite_options: Any = field(default_factory=SimpleNamespace)
+    build_cost_model: int = 0
+    infer_shapes: bool = False
+    place_pruned_graph: bool = False
 
 
 @dataclass(slots=True, kw_only=True)

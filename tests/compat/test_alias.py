@@ -68,6 +68,7 @@ def test_internal_modules_and_old_names_work(run):
                 return 2 * gen_math_ops._tanh_grad(math_ops.conj(op.outputs[0]), grad)
 
         x = tf.constant([0.5, -1.0])
+        assert x._op is x.op
         with tf.get_default_graph().gradient_override_map({"Tanh": "Doubled"}):
             y = tf.tanh(x)
         image, window = tf.reshape(x, [1, 1, 2, 1]), [1, 1, 2, 1]
@@ -83,6 +84,7 @@ def test_internal_modules_and_old_names_work(run):
             (gen_nn_ops._max_pool_grad(image, pooled, pooled, window, window, b"VALID"), [0.5, 0]),
             (gen_nn_ops.avg_pool_grad(window, pooled, window, window, "VALID"), [0.25, 0.25]),
             (_hessian_vector_product(x**3, [x], [x])[0], [1.5, 6]),
+            (tf.contrib.nccl.all_sum([x, x * x])[1], [0.75, 0]),
             (assign_moving_average(average, x, 0.9), [0.5, -1]),
         ]
         with tf.Session() as session:

@@ -102,3 +102,15 @@ def test_graph_replace_unrolls_descent_and_differentiates_through_it(session):
         replace(tf.cond(loss > 0, lambda: loss, lambda: -loss), step)
     with pytest.raises(ValueError, match="no target depends"):
         replace(target, step)
+
+
+def test_nadam_looks_ahead_and_adamw_decays_the_rows_that_it_moves(session):
+    ahead, decayed = tf.Variable([1.0, 2.0]), tf.Variable([1.0, 2.0])
+    optimizers = tf.contrib.opt.NadamOptimizer(0.1), tf.contrib.opt.AdamWOptimizer(0.25, 0.1)
+    steps = [optimizers[0].minimize(3 * ahead), optimizers[1].minimize(3 * tf.gather(decayed, [1, 1]))]
+    session.run(tf.global_variables_initializer())
+    for _ in range(2):
+        session.run(steps)
+    # With a constant gradient, Adam steps by its rate. Nadam's mean is one step further on than its correction.
+    moved = sum(0.1 * (1 - 0.9 ** (step + 1)) / (1 - 0.9**step) for step in (1, 2))
+    assert_allclose(session.run([ahead, decayed]), [[1 - moved, 2 - moved], [1, 1.4 * 0.75 - 0.1]], rtol=1e-5)

@@ -42,6 +42,7 @@ def test_options_for_tensorflows_runtime_change_nothing():
     config = tf.ConfigProto(use_per_session_threads=True)
     config.gpu_options.allocator_type = "BFC"
     config.graph_options.rewrite_options.layout_optimizer = 2
+    config.graph_options.place_pruned_graph = True
     config.graph_options.optimizer_options.opt_level = tf.OptimizerOptions.L0
     tf.config.experimental.set_memory_growth(tf.config.experimental.list_physical_devices()[0], True)
     with tf.device("/cpu:0"):

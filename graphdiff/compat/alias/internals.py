@@ -16,9 +16,16 @@ from graphdiff.graph import OPS, apply_op, convert_matching, get_gradient_functi
 _VIEWS = {
     "framework": "constant_op dtypes random_seed tensor_shape",
     "ops": """array_ops check_ops clip_ops control_flow_ops custom_gradient functional_ops gen_array_ops gradients
-        linalg_ops random_ops state_ops tensor_array_ops variable_scope variables""",
+        linalg_ops random_ops standard_ops state_ops template tensor_array_ops variable_scope variables""",
 }
 """Modules whose functions all have the same names at the top level."""
+
+
+class RewriterConfig(SimpleNamespace):
+    """Settings for TensorFlow's rewrites of a graph, which have no effect."""
+
+    DEFAULT, ON, OFF, AGGRESSIVE = range(4)
+    NO_MEM_OPT, MANUAL = 1, 2
 
 
 def _backward(op_type: str) -> Callable[..., tf.Tensor]:
@@ -89,6 +96,15 @@ def Defun(*input_types: Any, python_grad_func: Any = None, shape_func: Any = Non
     return decorate
 
 
+def all_sum(tensors: list[tf.Tensor]) -> list[tf.Tensor]:
+    """The sum of the tensors, once on the device of each."""
+    total, sums = tf.add_n(tensors), []
+    for tensor in tensors:
+        with tf.device(tensor.device):
+            sums.append(tf.identity(total))
+    return sums
+
+
 def list_local_devices(session_config: tf.ConfigProto | None = None) -> list[Any]:
     """The devices that a session would have."""
     with tf.Session(graph=tf.Graph(), config=session_config) as session:
@@ -101,13 +117,13 @@ def _package(name: str, **modules: Any) -> Namespace:
 
 
 def internal_packages() -> Namespace:
-    """`tensorflow.python`, `tensorflow.core` and `tensorflow.examples`."""
+    """`tensorflow.python`, `tensorflow.core` and `tensorflow.examples`, and second paths under `contrib`."""
     math_ops = Namespace("math", tf.math, tf, **_generated("Tanh Sigmoid Sqrt Rsqrt Reciprocal"))
     pools = {"max_pool_grad": max_pool_grad, "avg_pool_grad": avg_pool_grad}
     nn_ops = Namespace("nn", tf.nn, **_generated("Relu Relu6 Elu Selu Softplus Softsign", **pools))
     framework_ops = Namespace("ops", tf, get_gradient_function=get_gradient_function, NoGradient=tf.NotDifferentiable)
     gradients = Namespace("gradients", tf, _hessian_vector_product=_hessian_vector_product)
-    toggles = SimpleNamespace(DEFAULT=0, ON=1, OFF=2, AGGRESSIVE=3, NO_MEM_OPT=1, MANUAL=2)
+    nccl = Namespace("nccl_ops", all_sum=all_sum)
     python = Namespace(
         "python",
         framework=_package(
@@ -124,6 +140,7 @@ def internal_packages() -> Namespace:
             **dict.fromkeys(["nn", "nn_ops", "nn_impl", "gen_nn_ops", "embedding_ops", "rnn"], nn_ops),
             **dict.fromkeys(["rnn_cell", "rnn_cell_impl"], tf.nn.rnn_cell),
             gradients_impl=gradients,
+            nccl_ops=nccl,
             parallel_for=Namespace("parallel_for", jacobians, control_flow_ops=jacobians, gradients=jacobians),
             init_ops=Namespace("init_ops", tf, tf.keras.initializers),
         ),
@@ -147,15 +164,17 @@ def internal_packages() -> Namespace:
         ),
         pywrap_tensorflow=Namespace("pywrap_tensorflow", NewCheckpointReader=tf.train.NewCheckpointReader),
         keras=tf.keras,
+        lib=_package("lib", io=_package("lib.io", file_io=Namespace("file_io", FileIO=tf.gfile.GFile))),
     )
     protobuf = Namespace(
         "core.protobuf",
         config_pb2=Namespace("config_pb2", tf),
-        rewriter_config_pb2=Namespace("rewriter_config_pb2", RewriterConfig=toggles),
+        rewriter_config_pb2=Namespace("rewriter_config_pb2", RewriterConfig=RewriterConfig),
     )
     tutorials = Namespace("examples.tutorials", mnist=Namespace("examples.tutorials.mnist", input_data=mnist))
     examples = Namespace("examples", tutorials=tutorials)
-    return Namespace("internals", python=python, core=Namespace("core", protobuf=protobuf), examples=examples)
+    core, contrib = Namespace("core", protobuf=protobuf), Namespace("contrib", keras=tf.keras, nccl=nccl)
+    return Namespace("internals", python=python, core=core, examples=examples, contrib=contrib)
 
 
 def _hessian_vector_product(ys: Any, xs: list[Any], v: list[Any]) -> list[Any]:

@@ -43,6 +43,10 @@ def _with_targets(cross_entropy: Callable[..., tf.Tensor]) -> Callable[..., tf.T
     return function
 
 
+def _no_effect(setting: Any, *args: Any, **kwargs: Any) -> None:
+    """A switch for a part of TensorFlow 2 that graphdiff does not need."""
+
+
 @cache
 def legacy_names() -> Namespace:
     """What the alias adds to graphdiff's names, or puts in their place."""
@@ -61,9 +65,6 @@ def legacy_names() -> Namespace:
         inv=tf.reciprocal,
         complex_abs=tf.abs,
         OpError=tf.errors.OpError,
-        floor_div=tf.floordiv,
-        tensor_scatter_update=tf.tensor_scatter_nd_update,
-        tensor_scatter_add=tf.tensor_scatter_nd_add,
         image_summary=tf.summary.image,
         NoGradient=tf.NotDifferentiable,
         initialize_all_tables=tf.tables_initializer,
@@ -74,5 +75,7 @@ def legacy_names() -> Namespace:
         histogram_summary=tf.summary.histogram,
         merge_summary=tf.summary.merge,
         merge_all_summaries=tf.summary.merge_all,
+        autograph=Namespace("autograph", set_verbosity=_no_effect),
+        experimental=Namespace("experimental", output_all_intermediates=_no_effect),
         train=Namespace("train", SummaryWriter=tf.summary.FileWriter),
     )

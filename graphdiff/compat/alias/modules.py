@@ -85,6 +85,8 @@ def install() -> None:
     for name, version in VERSIONS.items():
         module = sys.modules[name] = Alias(name, *sources)
         vars(module).update(__version__=version, VERSION=version)
+    # Code that was written against TensorFlow's insides, such as OpenAI's baselines, reads this private attribute.
+    graphdiff.Tensor._op = property(lambda tensor: tensor.op)  # type: ignore[attr-defined]
     sys.modules["horovod"] = Alias("horovod", _Horovod())
     sys.meta_path.insert(0, _Finder())
     __import__("tensorflow.compat")

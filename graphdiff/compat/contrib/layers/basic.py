@@ -13,17 +13,13 @@ from graphdiff.graph.nest import as_list
 
 _XAVIER = xavier_initializer()
 _NAMES = {"kernel": "weights", "bias": "biases"}
-_CONVOLUTIONS = {3: layers.Conv1D, 4: layers.Conv2D, 5: layers.Conv3D}
-_FORMATS = {
-    **dict.fromkeys([None, "NWC", "NHWC", "NDHWC"], "channels_last"),
-    **dict.fromkeys(["NCW", "NCHW", "NCDHW"], "channels_first"),
-}
+_CONVOLUTIONS: dict[int | None, Any] = {3: layers.Conv1D, 4: layers.Conv2D, 5: layers.Conv3D}
 
 
 def _format(data_format: str | None) -> str:
-    if data_format not in _FORMATS:
+    if data_format not in (None, "NWC", "NHWC", "NDHWC", "NCW", "NCHW", "NCDHW"):
         raise ValueError(f"data_format must be one such as 'NHWC' or 'NCHW', not {data_format!r}")
-    return _FORMATS[data_format]
+    return "channels_first" if data_format and data_format.startswith("NC") else "channels_last"
 
 
 def _affine(
