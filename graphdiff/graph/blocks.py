@@ -36,6 +36,8 @@ class Block:
         self.forward: Block | None = None
         self.recall: Callable[[Tensor], Tensor]
         """In the gradient of the block `forward`: gives a tensor with the value that one had there."""
+        self.recalled: dict[Tensor, Tensor] = {}
+        """What `recall` has given so far."""
 
 
 def admit(block: Block | None, tensor: Tensor) -> Tensor | None:
@@ -46,6 +48,12 @@ def admit(block: Block | None, tensor: Tensor) -> Tensor | None:
             return None
         if home is not None and outer.forward is home:
             return admit(block, outer.recall(tensor))
+        # A custom gradient's own gradient may hold a tensor from further back, which an earlier gradient recalled.
+        earlier = outer.forward
+        while earlier is not None:
+            if tensor in earlier.recalled:
+                return admit(block, earlier.recalled[tensor])
+            earlier = earlier.forward
         crossed.append(outer)
         outer = outer.parent
     for inner in crossed:
