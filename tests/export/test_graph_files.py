@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from google.protobuf import text_format
-from tensorboard.compat.proto import graph_pb2
+from tensorboard.compat.proto import graph_pb2, types_pb2
 
 import graphdiff as tf
 
@@ -56,6 +56,13 @@ def test_a_graph_def_has_the_version_and_the_attrs_of_tensorflow_1_15(graph):
         assert graph_def.versions.producer == 134
         assert attrs["product"] == {"T", "transpose_a", "transpose_b"}
         assert attrs["pool"] == {"T", "ksize", "strides", "padding", "data_format"}
+
+
+def test_the_gradient_of_a_slice_pads_with_int32_as_tensorflow_1_15_needs(graph):
+    x = tf.placeholder(tf.float32, [None, 3])
+    tf.gradients(tf.slice(x, [0, 1], [-1, 2]), x)
+    (pad,) = (node for node in graph.as_graph_def().node if node.op == "Pad")
+    assert pad.attr["Tpaddings"].type == types_pb2.DT_INT32
 
 
 def test_a_later_version_opens_unless_it_needs_a_later_reader(load):

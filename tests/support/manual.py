@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 _BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
-_COMMAND = re.compile(r"(?:\w+=\S+ )*((?:make|pip|python|pytest|mpiexec|graphdiff) .*?)(?: +#.*)?")
+_COMMAND = re.compile(r"(?:\w+=\S+ )*(?:\.venv/bin/)?((?:make|pip|python|pytest|mpiexec|graphdiff) .*?)(?: +#.*)?")
 
 
 def blocks(page):

@@ -237,6 +237,12 @@ def _cofactors(t: Nodes, x: Output) -> Output:
     return t.Mul(t.Conj(determinant) if x.dtype.is_complex else determinant, t.MatrixInverse(x, adjoint=True))
 
 
+@_expands("Pad")
+def _pad(t: Nodes, x: Output, paddings: Output) -> Output:
+    """TensorFlow 1.15's optimizer aborts on margins of int64, which the gradient of a slice has."""
+    return t.Pad(x, t.cast(paddings, "int32"))
+
+
 @_expands("SliceAt")
 def _slice_at(t: Nodes, x: Output, offset: Output, axis: int, length: int, wraps: bool) -> Output:
     start = t.cast(offset, "int32")
