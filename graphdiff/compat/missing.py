@@ -28,6 +28,7 @@ _ADVICE = {
         "Train on many processes with graphdiff.distributed, which has Horovod's interface."
     ),
     r"train\.(import|export)_meta_graph": "Build the model again and restore its variables, or use tf.saved_model.",
+    r"keras\.layers\.\w*(LSTM|GRU|RNN|Bidirectional)\w*": "Run a cell of tf.nn.rnn_cell with tf.nn.dynamic_rnn.",
     r"profiler|python\.client\.timeline": "Session.profile times a run, and writes a Chrome trace.",
     r"python\.debug": "Session.find_nan finds the op that makes a NaN.",
 }

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import graphdiff as tf
+from tests.support.expected import assert_values
 
 IMAGES = np.random.default_rng(0).normal(size=(2, 4, 3, 2))
 
@@ -25,8 +26,7 @@ def test_small_functions_have_numpys_values(session):
         (tf.layers.flatten(tf.image.per_image_standardization(IMAGES)), ((flat.T - flat.mean(1)) / flat.std(1)).T),
         (tf.image.total_variation(IMAGES), variation),
     ]
-    for actual, (_, expected) in zip(session.run([tensor for tensor, _ in pairs]), pairs, strict=True):
-        assert_allclose(actual, expected, atol=1e-12)
+    assert_values(session, pairs, atol=1e-12)
 
 
 def test_random_crops_and_flips_reach_every_case(session):

@@ -6,15 +6,12 @@ from numpy.testing import assert_allclose
 from scipy.special import expit, log_softmax
 
 import graphdiff as tf
+from tests.support.expected import assert_values, names
 
 slim = tf.contrib.slim
 IMAGES = np.random.default_rng(0).normal(size=(2, 4, 4, 3)).astype(np.float32)
 ROWS = IMAGES.reshape(-1, 3)
 ONES = tf.ones_initializer()
-
-
-def names(variables):
-    return [variable.op.name for variable in variables]
 
 
 def normalised(x, axis, epsilon):
@@ -72,8 +69,7 @@ def test_convolutions_norms_penalties_and_losses(session):
     ]
     assert slim.model_analyzer.analyze_vars(slim.get_variables_to_restore(exclude=["Instance"])) == (4, 16)
     session.run(tf.global_variables_initializer())
-    for actual, (_, expected) in zip(session.run([tensor for tensor, _ in pairs]), pairs, strict=True):
-        assert_allclose(actual, expected, atol=1e-5)
+    assert_values(session, pairs, atol=1e-5)
 
 
 def test_a_normalised_lstm_with_a_projected_output(session):

@@ -2,20 +2,15 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import graphdiff as tf
+from tests.support.expected import assert_values
 
 ds = tf.contrib.distributions
 LOC, SCALE, POINT = np.array([[0.5], [-1.0]]), np.array([0.5, 1.0, 2.0]), np.array([0.7, -0.5, 3.0])
 PROBS = np.array([0.25, 0.0, 0.75])
 COVARIANCE = np.array([[2.0, 0.6, 0.0], [0.6, 1.0, -0.3], [0.0, -0.3, 0.5]])
-
-
-def check(session, pairs, **tolerance):
-    for actual, (_, expected) in zip(session.run([tensor for tensor, _ in pairs]), pairs, strict=True):
-        assert_allclose(actual, expected, **tolerance)
 
 
 def test_densities_and_statistics_of_a_batch(session):
@@ -38,7 +33,7 @@ def test_densities_and_statistics_of_a_batch(session):
         (ds.kl_divergence(diagonal, standard), np.sum((POINT**2 + SCALE**2 - 1) / 2 - np.log(SCALE))),
         (mixture.prob(POINT), PROBS[::2] @ densities),
     ]
-    check(session, pairs, rtol=1e-12)
+    assert_values(session, pairs, rtol=1e-12)
 
 
 def test_a_class_that_never_comes_leaves_statistics_finite(session):
@@ -50,7 +45,7 @@ def test_a_class_that_never_comes_leaves_statistics_finite(session):
         (coins.prob([1, 0, 0]), [0.25, 1, 0.25]),
         (coins.entropy(), stats.bernoulli(PROBS).entropy()),
     ]
-    check(session, pairs, atol=1e-12)
+    assert_values(session, pairs, atol=1e-12)
 
 
 def test_samples_have_the_moments_and_carry_gradients(session):
@@ -64,7 +59,7 @@ def test_samples_have_the_moments_and_carry_gradients(session):
         mean, variance = tf.nn.moments(one.sample(count), [0])
         pairs += [((mean - one.mean()) / one.stddev(), 0), (variance / one.variance(), 1)]
     pairs.append((tf.gradients(tf.square(parts[0].sample(count)), scale)[0] / count / (2 * SCALE), 1))
-    check(session, pairs, atol=0.08)
+    assert_values(session, pairs, atol=0.08)
 
 
 def test_bad_parameters_are_refused(session):

@@ -1,16 +1,14 @@
 """`tf.keras`, against NumPy."""
 
 import numpy as np
+import pytest
 from numpy.testing import assert_allclose
 
 import graphdiff as tf
+from tests.support.expected import names
 
 layers = tf.keras.layers
 ROWS = np.random.default_rng(0).normal(size=(32, 3)).astype(np.float32)
-
-
-def names(variables):
-    return [variable.op.name for variable in variables]
 
 
 def test_keras_layers_own_their_weights_and_losses(session):
@@ -79,3 +77,13 @@ def test_a_sequential_is_built_on_request_or_by_its_first_call(session):
     rows = ROWS[[4, 9]].T
     expected = ((rows - rows.mean(0)) / np.sqrt(rows.var(0) + 1e-3)).T.reshape(1, 6)
     assert_allclose(session.run(y), expected.clip(0, 1), atol=1e-5)
+
+
+def test_the_rest_of_keras_is_refused_with_what_to_use():
+    x = tf.constant(ROWS)
+    with pytest.raises(NotImplementedError, match="Sequential"):
+        tf.keras.Model(inputs=x, outputs=x)
+    with pytest.raises(NotImplementedError, match="train"):
+        tf.keras.Sequential().compile("adam")
+    with pytest.raises(AttributeError, match="dynamic_rnn"):
+        layers.LSTM(2)

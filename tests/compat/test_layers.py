@@ -5,14 +5,11 @@ import pytest
 from numpy.testing import assert_allclose
 
 import graphdiff as tf
+from tests.support.expected import names
 
 IMAGES = np.random.default_rng(0).normal(size=(2, 4, 4, 3)).astype(np.float32)
 ROWS = IMAGES.reshape(-1, 3)
 ONES = tf.ones_initializer()
-
-
-def names(variables):
-    return [variable.op.name for variable in variables]
 
 
 def test_dense_layers_are_named_and_shared_by_variable_scope(session):

@@ -1,7 +1,7 @@
-"""Layers that are made of layers: `tf.keras.models`. They have no `compile` or `fit`: train them with `tf.train`."""
+"""Layers that are made of layers: `tf.keras.models`. Train them with `tf.train`."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import graphdiff as tf
 from graphdiff.compat.keras.backend import floatx
@@ -13,8 +13,14 @@ __all__ = ["Model", "Sequential"]
 class Model(Layer):
     """A layer to subclass, whose attributes are other layers."""
 
-    def __init__(self, name: str | None = None, trainable: bool = True, dtype: str | None = None) -> None:
-        super().__init__(trainable, name, dtype)
+    def __init__(self, *tensors: Any, name: str | None = None, **kwargs: Any) -> None:
+        if tensors or "inputs" in kwargs:
+            raise NotImplementedError("Model(inputs, outputs) is not supported: use a Sequential, or subclass Model")
+        super().__init__(name=name, **kwargs)
+
+    def compile(self, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refused, as is all of Keras's own training."""
+        raise NotImplementedError("compile and fit are not supported: call the model on a tensor, and use tf.train")
 
     @property
     def layers(self) -> list[Layer]:
@@ -36,7 +42,7 @@ class Sequential(Model):
     """A chain of layers. If the first has an `input_shape`, it is built at once, from `input` to `output`."""
 
     def __init__(self, layers: Iterable[Layer] | None = None, name: str | None = None) -> None:
-        super().__init__(name)
+        super().__init__(name=name)
         self._chain: list[Layer] = []
         for layer in layers or ():
             self.add(layer)
