@@ -3,6 +3,7 @@
 from graphdiff import (
     _export_methods,
     _lazy,
+    _surface,
     compat,
     config,
     debugging,
@@ -101,6 +102,9 @@ from graphdiff.ops.arrays.scattering import (
     tensor_scatter_nd_sub,
     tensor_scatter_nd_update,
 )
+from graphdiff.ops.arrays.scattering import tensor_scatter_nd_add as tensor_scatter_add
+from graphdiff.ops.arrays.scattering import tensor_scatter_nd_sub as tensor_scatter_sub
+from graphdiff.ops.arrays.scattering import tensor_scatter_nd_update as tensor_scatter_update
 from graphdiff.ops.arrays.selection import boolean_mask, dynamic_partition, dynamic_stitch, unique, unique_with_counts
 from graphdiff.ops.arrays.shapes import ensure_shape, expand_dims, rank, reshape, shape, shape_n, size, squeeze
 from graphdiff.ops.arrays.slicing import strided_slice
@@ -219,6 +223,7 @@ from graphdiff.ops.math.reductions import (
     reduce_sum,
 )
 from graphdiff.ops.math.rounding import ceil, div, floor, floordiv, floormod, rint, truncatediv, truncatemod
+from graphdiff.ops.math.rounding import floordiv as floor_div
 from graphdiff.ops.math.rounding import floormod as mod
 from graphdiff.ops.math.rounding import round_half_even as round
 from graphdiff.ops.math.scans import cumprod, cumsum
@@ -295,6 +300,7 @@ newaxis = None
 
 _operators.install_operators()
 _export_methods.install_methods()
+_surface.name_generated_functions(vars(math), vars(nn), vars(signal), vars(image), globals(), vars(debugging))
 _IMPLEMENTATION = {"autodiff", "formats", "gradient_check", "graph", "ops", "session"}
 __all__ = [name for name in globals() if not name.startswith("_") and name not in _IMPLEMENTATION]
 __getattr__, __dir__ = _lazy.lazy_names(

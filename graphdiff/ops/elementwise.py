@@ -5,7 +5,6 @@ from typing import Any, Protocol
 
 from graphdiff.graph import (
     DType,
-    NotDifferentiable,
     Op,
     Operation,
     RegisterGradient,
@@ -61,19 +60,14 @@ def define_elementwise(op_type: str, kinds: str, lower: Callable[..., Any], doc:
     register_op(op_type, kinds=kinds, lower=lower, __doc__=doc, **members)(Elementwise)
 
 
-def _described(function: Any, name: str, doc: str) -> Any:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = doc
-    return function
-
-
 def unary_function(op_type: str, doc: str) -> UnaryFunction:
     """The function that builds an op of one input."""
 
     def function(x: Any, name: str | None = None) -> Tensor:
         return apply_op(op_type, [x], name)
 
-    return _described(function, op_type, doc)
+    function.__doc__ = doc
+    return function
 
 
 def binary_function(op_type: str, doc: str, default_name: str | None = None) -> BinaryFunction:
@@ -83,7 +77,8 @@ def binary_function(op_type: str, doc: str, default_name: str | None = None) -> 
         inputs = (x, y) if type(x) is type(y) is Tensor else convert_matching(x, y)
         return apply_op(op_type, inputs, name or default_name)
 
-    return _described(function, op_type, doc)
+    function.__doc__ = doc
+    return function
 
 
 def unary_op(op_type: str, kinds: str, lower: Callable[..., Any], doc: str, **members: Any) -> UnaryFunction:
@@ -109,9 +104,6 @@ def gradient_op(
 
 def register_partials(op_type: str, *partials: Partial | None) -> None:
     """Register a gradient as a formula for each input. Only those needed are built, and broadcasting is undone."""
-    if not any(partials):
-        NotDifferentiable(op_type)
-        return
 
     @RegisterGradient(op_type)
     def gradient(op: Operation, grad: Tensor) -> list[Tensor | None]:

@@ -1,5 +1,8 @@
 """Elementwise ops over their whole range, in each kind of dtype."""
 
+import operator
+import pickle
+
 import mpmath
 import numpy as np
 import pytest
@@ -160,6 +163,15 @@ def test_arguments_as_people_pass_them(session):
     np.testing.assert_array_equal(session.run(fetches), [[1, INF], [0, 0], [0, INF]])
     assert session.run(tf.reduce_all([]))
     assert session.run(tf.matmul(np.int8([[100]]), np.int8([[100]]), output_type=tf.int32)) == 10000
+
+
+@pytest.mark.parametrize(
+    "path", ["tanh", "subtract", "reduce_sum", "nn.relu", "signal.rfft2d", "image.resize_bilinear", "assert_less"]
+)
+def test_a_generated_function_has_its_own_name_and_can_be_pickled(path):
+    function = operator.attrgetter(path)(tf)
+    assert function.__name__ == path.split(".")[-1]
+    assert pickle.loads(pickle.dumps(function)) is function
 
 
 def test_first_and_second_derivatives_at_kinks(session):

@@ -145,7 +145,6 @@ def _comparison(suffix: str, symbol: str, compare: Callable[..., Tensor]) -> Cal
             x, y = convert_matching(x, y)
             return _require(compare(x, y), f"x {symbol} y", {"x": x, "y": y}, data, summarize, message)
 
-    check.__name__ = check.__qualname__ = f"assert_{suffix}"
     check.__doc__ = f"An op that fails the run unless `x {symbol} y` in every place."
     return check
 
@@ -156,7 +155,6 @@ def _sign(suffix: str, symbol: str, compare: Callable[..., Tensor]) -> Callable[
             x = convert_to_tensor(x)
             return _require(compare(x, 0), f"x {symbol} 0", {"x": x}, data, summarize, message)
 
-    check.__name__ = check.__qualname__ = f"assert_{suffix}"
     check.__doc__ = f"An op that fails the run unless `x {symbol} 0` in every place."
     return check
 

@@ -70,7 +70,7 @@ def _ResizeGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     return [apply_op(adjoint, [grad, shape(op.inputs[0])[1:3]], **op.attrs), None]
 
 
-def _resizer(op_type: str, name: str, sampling: Callable[..., resampling.Taps], how: str) -> Callable[..., Tensor]:
+def _resizer(op_type: str, sampling: Callable[..., resampling.Taps], how: str) -> Callable[..., Tensor]:
     for registered, definition in [(op_type, Resize), (f"{op_type}Adjoint", ResizeAdjoint)]:
         register_op(registered, sampling=sampling)(definition)
         RegisterGradient(registered)(_ResizeGrad)
@@ -82,17 +82,14 @@ def _resizer(op_type: str, name: str, sampling: Callable[..., resampling.Taps], 
         attrs = {"align_corners": bool(align_corners), "half_pixel_centers": bool(half_pixel_centers)}
         return apply_op(op_type, inputs, name, **attrs)
 
-    function.__name__ = function.__qualname__ = name
     function.__doc__ = f"A batch of images with the height and width in `size`, {how}."
     return function
 
 
-resize_bilinear = _resizer("ResizeBilinear", "resize_bilinear", resampling.linear, "interpolated linearly in float32")
-resize_bicubic = _resizer("ResizeBicubic", "resize_bicubic", resampling.cubic, "interpolated by cubics in float32")
-_resize_area = _resizer("ResizeArea", "resize_area", resampling.area, "averaged over areas in float32")
-resize_nearest_neighbor = _resizer(
-    "ResizeNearestNeighbor", "resize_nearest_neighbor", resampling.nearest, "copied from the nearest pixels"
-)
+resize_bilinear = _resizer("ResizeBilinear", resampling.linear, "interpolated linearly in float32")
+resize_bicubic = _resizer("ResizeBicubic", resampling.cubic, "interpolated by cubics in float32")
+_resize_area = _resizer("ResizeArea", resampling.area, "averaged over areas in float32")
+resize_nearest_neighbor = _resizer("ResizeNearestNeighbor", resampling.nearest, "copied from the nearest pixels")
 
 
 def resize_area(images: Any, size: Any, align_corners: bool = False, name: str | None = None) -> Tensor:

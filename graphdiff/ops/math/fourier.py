@@ -32,6 +32,14 @@ from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.logic import equal
 from graphdiff.ops.math.reductions import reduce_prod
 
+_AXES = {1: "axis", 2: "two axes", 3: "three axes"}
+_DOCS = {
+    "FFT": "The discrete Fourier transform over the last {}.",
+    "IFFT": "The inverse discrete Fourier transform over the last {}.",
+    "RFFT": "The transform of real values over the last {}, cut or padded to `fft_length`, for frequencies >= 0.",
+    "IRFFT": "The real values of extents `fft_length` that have this transform over the last {}.",
+}
+
 
 class Transform(HostOp):
     """A transform over the last `axis_count` axes."""
@@ -73,22 +81,25 @@ class RealTransform(Transform):
         return TensorSpec(dtype, x.shape and (*x.shape[: -self.axis_count], *outer, last))
 
 
-def _op_type(family: str, axis_count: int) -> str:
-    return family if axis_count == 1 else f"{family}{axis_count}D"
+def _complex_transform(family: str, axis_count: int) -> Callable[..., Tensor]:
+    op_type = _register(family, axis_count, ComplexTransform, _ComplexTransformGrad)
+
+    def function(input: Any, name: str | None = None) -> Tensor:
+        hint = None if is_tensor(input) or np.iscomplexobj(input) else dtypes.complex64
+        return apply_op(op_type, [convert_to_tensor(input, preferred_dtype=hint)], name)
+
+    function.__doc__ = _DOCS[family].format(_AXES[axis_count])
+    return function
 
 
-def _transform(family: str, axis_count: int) -> Callable[..., Tensor]:
-    op_type, is_real = _op_type(family, axis_count), "R" in family
+def _real_transform(family: str, axis_count: int) -> Callable[..., Tensor]:
+    op_type = _register(family, axis_count, RealTransform, _RealTransformGrad)
+    usual = dtypes.float32 if family == "RFFT" else dtypes.complex64
 
-    def of_complex(input: Any, name: str | None = None) -> Tensor:
-        return apply_op(op_type, [convert_to_tensor(input, preferred_dtype=_hint(input, dtypes.complex64))], name)
-
-    def of_real(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
+    def function(input_tensor: Any, fft_length: Any = None, name: str | None = None) -> Tensor:
         with name_scope(name, op_type.lower(), [input_tensor, fft_length]) as scope:
-            x = convert_to_tensor(
-                input_tensor, preferred_dtype=dtypes.float32 if family == "RFFT" else dtypes.complex64
-            )
-            if x.dtype.kind != ("f" if family == "RFFT" else "c") or x.dtype is dtypes.float16:
+            x = convert_to_tensor(input_tensor, preferred_dtype=usual)
+            if x.dtype.kind != usual.kind or x.dtype is dtypes.float16:
                 raise ValueError(f"{op_type.lower()} cannot take {x.dtype.name} values; convert them with tf.cast")
             if fft_length is None:
                 fft_length = shape(x)[-axis_count:]
@@ -96,17 +107,15 @@ def _transform(family: str, axis_count: int) -> Callable[..., Tensor]:
                     fft_length = concat([fft_length[:-1], maximum(2 * (fft_length[-1:] - 1), 0)], 0)
             return apply_op(op_type, [x, cast(fft_length, dtypes.int32)], scope)
 
-    register_op(op_type, family=family, axis_count=axis_count)(RealTransform if is_real else ComplexTransform)
-    RegisterGradient(op_type)(_RealTransformGrad if is_real else _ComplexTransformGrad)
-    function: Any = of_real if is_real else of_complex
-    function.__name__ = function.__qualname__ = op_type.lower()
-    function.__doc__ = _DOCS[family].format(["axis", "two axes", "three axes"][axis_count - 1])
+    function.__doc__ = _DOCS[family].format(_AXES[axis_count])
     return function
 
 
-def _hint(value: Any, dtype: Any) -> Any:
-    """Lists take the usual dtype, and arrays keep their own."""
-    return None if is_tensor(value) or np.iscomplexobj(value) else dtype
+def _register(family: str, axis_count: int, definition: type[Transform], gradient: Callable[..., Any]) -> str:
+    op_type = family if axis_count == 1 else f"{family}{axis_count}D"
+    register_op(op_type, family=family, axis_count=axis_count)(definition)
+    RegisterGradient(op_type)(gradient)
+    return op_type
 
 
 def _inverse(op: Operation, *inputs: Tensor) -> Tensor:
@@ -137,16 +146,10 @@ def _fitted(x: Tensor, dims: Tensor) -> Tensor:
     return pad(block(x, start, common), stack([start, dims - common], 1))
 
 
-_DOCS = {
-    "FFT": "The discrete Fourier transform over the last {}.",
-    "IFFT": "The inverse discrete Fourier transform over the last {}.",
-    "RFFT": "The transform of real values over the last {}, cut or padded to `fft_length`, for frequencies >= 0.",
-    "IRFFT": "The real values of extents `fft_length` that have this transform over the last {}.",
-}
-fft, fft2d, fft3d = (_transform("FFT", count) for count in (1, 2, 3))
-ifft, ifft2d, ifft3d = (_transform("IFFT", count) for count in (1, 2, 3))
-rfft, rfft2d, rfft3d = (_transform("RFFT", count) for count in (1, 2, 3))
-irfft, irfft2d, irfft3d = (_transform("IRFFT", count) for count in (1, 2, 3))
+fft, fft2d, fft3d = (_complex_transform("FFT", count) for count in _AXES)
+ifft, ifft2d, ifft3d = (_complex_transform("IFFT", count) for count in _AXES)
+rfft, rfft2d, rfft3d = (_real_transform("RFFT", count) for count in _AXES)
+irfft, irfft2d, irfft3d = (_real_transform("IRFFT", count) for count in _AXES)
 
 
 def _shifted(x: Any, axes: Any, direction: int, name: str) -> Tensor:

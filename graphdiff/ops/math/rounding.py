@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from codegen import ir
-from graphdiff.graph import Tensor, convert_matching, convert_to_tensor, register_op
+from graphdiff.graph import NotDifferentiable, Tensor, convert_matching, convert_to_tensor, register_op
 from graphdiff.ops.elementwise import BinaryFunction, Elementwise, binary_function, register_partials, unary_op
 from graphdiff.ops.math.arithmetic import realdiv
 
@@ -73,4 +73,4 @@ def div(x: Any, y: Any, name: str | None = None) -> Tensor:
 register_partials("FloorMod", lambda g, *_: g, lambda g, x, y, _: -g * floordiv(x, y))
 register_partials("TruncateMod", lambda g, *_: g, lambda g, x, y, _: -g * truncatediv(x, y))
 for _step_function in ("Floor", "Ceil", "Rint", "Round", "FloorDiv", "TruncateDiv"):
-    register_partials(_step_function)
+    NotDifferentiable(_step_function)

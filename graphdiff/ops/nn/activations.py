@@ -88,7 +88,6 @@ def _activation(
     def function(features: Any, name: str | None = None) -> Tensor:
         return apply_op(op_type, [features], name)
 
-    function.__name__ = function.__qualname__ = op_type.lower()
     function.__doc__ = doc
     return function
 
