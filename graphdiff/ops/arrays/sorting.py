@@ -32,6 +32,9 @@ from graphdiff.ops.arrays.shapes import shape, shape_of
 from graphdiff.ops.arrays.transposing import swap_axes
 from graphdiff.ops.lookups import count_preceding, take
 
+_INDEX_BITS = 31
+"""What is left of an int64 beside a value of 32 bits and a sign."""
+
 
 class TopK(NamedTuple):
     values: Tensor
@@ -46,12 +49,13 @@ class TopKV2(HostOp):
 
     def infer(self, x: TensorSpec, k: TensorSpec) -> list[TensorSpec]:
         self.require_kind(x, "iuf")
+        self.require_kind(TensorSpec(self.index_type, ()), "i")
         self.require_rank(k, 0)
         count = known_integer(k, "k")
         if x.rank == 0:
             raise ValueError("the input must have an axis")
         extent = x.shape and x.shape[-1]
-        if count is not None and not 0 <= count <= (count if extent is None else extent):
+        if count is not None and (count < 0 or (extent is not None and count > extent)):
             raise ValueError(f"k must be between 0 and the last extent, but is {count}")
         dims = x.shape and (*x.shape[:-1], count)
         return [TensorSpec(x.dtype, dims), TensorSpec(self.index_type, dims)]
@@ -61,7 +65,30 @@ class TopKV2(HostOp):
         return [np.take_along_axis(x, indices, -1), indices]
 
 
-def _descending(x: np.ndarray) -> np.ndarray:
+def _descending(x: np.ndarray, k: int) -> np.ndarray:
+    """The first `k` indices of a stable sort, from the largest element down."""
+    fits_keys = x.itemsize <= 4 and x.shape[-1] <= 1 << _INDEX_BITS
+    return _descending_by_keys(x, k) if fits_keys else _descending_by_argsort(x)[..., :k]
+
+
+def _descending_by_keys(x: np.ndarray, k: int) -> np.ndarray:
+    """Packs each element with its index into one integer. Those have no ties, and NumPy sorts them with vectors."""
+    keys = -_in_same_order(x).astype(np.int64) << _INDEX_BITS | np.arange(x.shape[-1])
+    if 0 < k < x.shape[-1]:
+        keys.partition(k - 1)
+    return np.sort(keys[..., :k]) & ((1 << _INDEX_BITS) - 1)
+
+
+def _in_same_order(x: np.ndarray) -> np.ndarray:
+    """Integers that compare as `x` does, with NaN above all numbers."""
+    if x.dtype.kind != "f":
+        return x
+    bits = x.view(f"i{x.itemsize}")
+    highest = np.iinfo(bits.dtype).max
+    return np.where(np.isnan(x), highest, np.sign(bits) * (bits & highest))
+
+
+def _descending_by_argsort(x: np.ndarray) -> np.ndarray:
     """A stable sort is several times slower, so only the rows that have a tie get one."""
     order = np.argsort(x)[..., ::-1]
     values = np.take_along_axis(x, order, -1)
@@ -76,8 +103,8 @@ def _largest(x: np.ndarray, k: int) -> np.ndarray:
         reaching = ~(x < np.partition(x, -k)[..., -k, None])
         if (reaching.sum(-1) == k).all():
             chosen = (np.flatnonzero(reaching) % x.shape[-1]).reshape(*x.shape[:-1], k)
-            return np.take_along_axis(chosen, _descending(np.take_along_axis(x, chosen, -1)), -1)
-    return _descending(x)[..., :k]
+            return np.take_along_axis(chosen, _descending(np.take_along_axis(x, chosen, -1), k), -1)
+    return _descending(x, k)
 
 
 @register_op("InTopKV2")
