@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from graphdiff.autodiff.gradients import backpropagate, gradients, input_gradients, source_of
-from graphdiff.autodiff.paths import can_have_gradient, read_places
+from graphdiff.autodiff.paths import can_have_gradient, read_inputs
 from graphdiff.graph import (
     GRADIENTS,
     Operation,
@@ -103,7 +103,7 @@ def _require_transposable(seeds: list[Tensor]) -> None:
     while pending:
         x = pending.pop()
         for op in x.consumers():
-            if not any(op.inputs[place] is x for place in read_places(op)):
+            if x not in read_inputs(op):
                 continue
             results = set(filter(can_have_gradient, op.outputs))
             if results and GRADIENTS.get(op.gradient_type) is None and op.forward_op is not None:

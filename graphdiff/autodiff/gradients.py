@@ -135,6 +135,7 @@ def backpropagate(
 
 
 def _stand_in(x: Tensor, block: Block) -> Tensor:
+    """What ops in `block` take for `x`, if `block` or one around it is the gradient of the block of `x`."""
     outer: Block | None = block
     while outer is not None and (outer.forward is None or outer.forward is not x.op.block):
         outer = outer.parent
@@ -240,7 +241,13 @@ def _weight_for(y: Tensor, weight: Any) -> Gradient:
         weight = convert_to_tensor(weight, y.dtype)
     if weight.dtype is not y.dtype:
         raise TypeError(f"'{y.name}' is {y.dtype.name}, but its grad_ys is {weight.dtype.name}")
-    return weight if isinstance(weight, IndexedSlices) else broadcast_like(identity(weight, "grad_ys"), y)
+    if isinstance(weight, IndexedSlices):
+        return weight
+    seed = identity(weight, "grad_ys")
+    # Arithmetic on the list that `gradients` gives adds a first axis of one, which programs pass back in.
+    if seed.spec.shape and y.spec.rank == len(seed.spec.shape) - 1 and seed.spec.shape[0] == 1:
+        seed = seed[0]
+    return broadcast_like(seed, y)
 
 
 def _checked(grad: Any, x: Tensor, op: Operation) -> Gradient:
@@ -259,6 +266,7 @@ def _checked(grad: Any, x: Tensor, op: Operation) -> Gradient:
 
 
 def add_gradients(terms: Sequence[Gradient]) -> Gradient:
+    """The sum of gradients for one tensor or list. It is sparse if they all are."""
     if terms[0].dtype.depth:
         return apply_op("ListSum", terms)
     slices = [term for term in terms if isinstance(term, IndexedSlices)]

@@ -66,6 +66,7 @@ def hessians(
 
 
 def require_same_rows(y: Tensor, x: Tensor) -> None:
+    """Raises `ValueError` if the static shapes show that the two have no first axis in common."""
     counts = {dims[0] for dims in (y.spec.shape, x.spec.shape) if dims} - {None}
     if () in (y.spec.shape, x.spec.shape) or len(counts) > 1:
         shapes = f"{format_dims(y.spec.shape)} and {format_dims(x.spec.shape)}"

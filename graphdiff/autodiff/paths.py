@@ -11,16 +11,25 @@ def can_have_gradient(tensor: Tensor) -> bool:
     return tensor.dtype.numpy.kind in "fc"
 
 
+def stops_gradients(op: Operation) -> bool:
+    """Whether its type is declared to have no gradient. To differentiate one that declares nothing is an error."""
+    return op.gradient_type in GRADIENTS and GRADIENTS[op.gradient_type] is None
+
+
 def has_users_gradient(op: Operation) -> bool:
     """Such a gradient need not be linear, nor the derivative of what the op computes."""
     return op.gradient_type != op.type or op.type == "CustomGradient"
 
 
 def read_places(op: Operation) -> Sequence[int]:
-    """The inputs whose elements matter."""
+    """The places of the inputs whose elements matter."""
     if op.definition.reads_only_shapes:
         return static_positions(op)
     return [place for place in range(len(op.inputs)) if place not in op.definition.shape_inputs]
+
+
+def read_inputs(op: Operation) -> list[Tensor]:
+    return [op.inputs[place] for place in read_places(op)]
 
 
 def ancestors(
@@ -42,17 +51,13 @@ def ancestors(
 def between(
     ops: Iterable[Operation], xs: Iterable[Tensor], stops: Collection[Tensor]
 ) -> tuple[list[Operation], set[Tensor]]:
-    """Those of `ops` through which a gradient could reach `xs`, and the tensors that it could pass on the way.
-
-    An op's definition lists as `shape_inputs` the inputs of which it reads only the shape.
-    """
+    """Those of `ops` through which a gradient could reach `xs`, and the tensors that it could pass on the way."""
     path = []
     wanted = set(filter(can_have_gradient, xs))
     for op in ops:
-        if wanted.isdisjoint(op.inputs) or GRADIENTS.get(op.gradient_type, LookupError) is None:
+        if wanted.isdisjoint(op.inputs) or stops_gradients(op):
             continue
-        ignored = op.definition.shape_inputs
-        if ignored and wanted.isdisjoint(x for place, x in enumerate(op.inputs) if place not in ignored):
+        if op.definition.shape_inputs and wanted.isdisjoint(read_inputs(op)):
             continue
         path.append(op)
         wanted.update(y for y in op.outputs if can_have_gradient(y) and y not in stops)

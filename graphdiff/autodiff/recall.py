@@ -1,9 +1,8 @@
 """How the gradient of a block gets the values that the block computed: from its owner, or by computing them again."""
 
-from graphdiff.autodiff.paths import has_users_gradient
+from graphdiff.autodiff.paths import has_users_gradient, read_inputs
 from graphdiff.graph import HostOp, Operation, Tensor
 from graphdiff.graph.blocks import Block
-from graphdiff.graph.definition import static_positions
 from graphdiff.ops.control.lists import read
 from graphdiff.ops.control.owners import export
 
@@ -18,7 +17,7 @@ class _Recall:
 
     def __init__(self, backward: Block, forward: Block, trip: Tensor | None) -> None:
         self._backward, self._forward, self._trip = backward, forward, trip
-        self._known: dict[Tensor, Tensor] = {} if trip is None else {forward.parameters[-1]: trip}
+        self._known = backward.recalled = {} if trip is None else {forward.parameters[-1]: trip}
         self._written = _written_variables(forward.owner)
         self._steady: set[Tensor] = set()
         """Those that are the same on every trip."""
@@ -30,7 +29,7 @@ class _Recall:
         self._steady.update(y for y in op.outputs if self._variable_behind(y) is not None)
         if not _is_pure(op):
             return
-        inner = [x for x in _value_inputs(op) if x.op.block is self._forward]
+        inner = [x for x in read_inputs(op) if x.op.block is self._forward]
         is_cheap = op.type in ("Const", "Identity", "ListRead") or all(y.dtype.is_integer for y in op.outputs)
         if self._steady.issuperset(inner) and (is_cheap or self._trip is not None):
             self._steady.update(op.outputs)
@@ -84,13 +83,6 @@ def _is_pure(op: Operation) -> bool:
     # To read again from an array that an outer loop changes would be to tape the whole array.
     reads_fixed_list = op.type == "ListRead" and (op.attrs["is_tape"] or op.inputs[0].op.block is None)
     return (reads_fixed_list or not has_effects) and not has_users_gradient(op)
-
-
-def _value_inputs(op: Operation) -> list[Tensor]:
-    if op.definition.reads_only_shapes:
-        return [op.inputs[position] for position in static_positions(op)]
-    ignored = op.definition.shape_inputs
-    return [x for position, x in enumerate(op.inputs) if position not in ignored]
 
 
 def _written_variables(owner: Operation) -> set[Tensor]:

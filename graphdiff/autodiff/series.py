@@ -9,9 +9,9 @@ from collections.abc import Generator, Sequence
 from typing import Any
 
 from graphdiff.autodiff.forward import output_tangents
-from graphdiff.autodiff.paths import can_have_gradient, has_users_gradient, read_places
+from graphdiff.autodiff.paths import can_have_gradient, has_users_gradient, read_places, stops_gradients
 from graphdiff.autodiff.twins import Twins
-from graphdiff.graph import GRADIENTS, Operation, Tensor
+from graphdiff.graph import Operation, Tensor
 from graphdiff.ops.arrays.fills import ones_like
 from graphdiff.ops.arrays.identity import identity
 from graphdiff.ops.math.arithmetic import add_n
@@ -44,8 +44,10 @@ class Series:
     def __init__(self, x: Tensor, direction: Tensor) -> None:
         self._graph, self._x = x.graph, x
         self._held: set[Tensor] = set()
-        self._twins, self._compared = Twins(self._held), self._graph.version
+        self._twins = Twins(self._held)
         """Gradients build the same functions again and again. Merging them makes the recurrences close."""
+        self._compared = self._graph.version
+        """How many of the graph's ops `_twins` has no need to see, or has seen."""
         self._terms: dict[Term, Tensor | None] = {(x, 1): self.held(direction)}
         self._meanings: dict[Tensor, Term] = {}
         """What each of Leibniz's sums stands for."""
@@ -61,6 +63,7 @@ class Series:
         return list(dict.fromkeys(y.op for y in moving))
 
     def derivative(self, tensor: Tensor, order: int) -> Tensor | None:
+        """Builds the term, and all that it needs."""
         stack, answer = [self._derivative(tensor, order)], None
         while stack:
             try:
@@ -134,7 +137,7 @@ class Series:
 
 def differentiated_places(op: Operation) -> list[int]:
     """The inputs through which a derivative can pass."""
-    if GRADIENTS.get(op.gradient_type, LookupError) is None:
+    if stops_gradients(op):
         return []
     places = read_places(op)[op.attrs["N"] if op.type == "CustomGradient" else 0 :]
     return [place for place in places if can_have_gradient(op.inputs[place])]

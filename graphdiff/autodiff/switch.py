@@ -9,10 +9,10 @@ agree up to rounding, and up to where NaN appears beside an infinite derivative.
 """
 
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from graphdiff.autodiff.gradients import GradientCall, backpropagate, gradient_calls
-from graphdiff.autodiff.paths import ancestors, can_have_gradient, has_users_gradient, read_places
+from graphdiff.autodiff.paths import ancestors, can_have_gradient, has_users_gradient, read_inputs
 from graphdiff.autodiff.series import Series
 from graphdiff.graph import GRADIENTS, Tensor, convert_to_tensor
 from graphdiff.ops.arrays.fills import ones_like
@@ -80,10 +80,10 @@ def _link(selected: Tensor, calls: dict[Tensor, GradientCall]) -> _Link | None:
         if op.type not in _SELECTIONS:
             return None
         (source,) = filter(can_have_gradient, op.inputs)
-        indices = [index.spec.value for index in op.inputs if index is not source]
+        indices: list[Any] = [index.spec.value for index in op.inputs if index is not source]
         if any(index is None for index in indices):
             return None
-        steps.append((op.type, repr(op.attrs), tensor.value_index, *(index.tobytes() for index in indices)))  # type: ignore[union-attr]
+        steps.append((op.type, repr(op.attrs), tensor.value_index, *(index.tobytes() for index in indices)))
         tensor = source
     return _Link(selected, tuple(steps), tensor, calls[tensor])
 
@@ -94,7 +94,7 @@ def _is_true_derivative(chain: list[_Link], x: Tensor) -> bool:
         return False
     moving = {x}
     for op in ancestors([*root.ys, *(link.selected for link in chain)], [x], ()):
-        if any(op.inputs[place] in moving for place in read_places(op)):
+        if not moving.isdisjoint(read_inputs(op)):
             moving.update(results := list(filter(can_have_gradient, op.outputs)))
             if results and (op.blocks or has_users_gradient(op) or GRADIENTS.get(op.type) is None):
                 return False

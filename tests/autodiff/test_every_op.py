@@ -6,7 +6,7 @@ import pytest
 import graphdiff as tf
 from graphdiff.graph.nest import as_list
 from graphdiff.session import placement
-from tests.support.derivatives import all_cases, uniform, uniform_complex
+from tests.support.derivatives import all_cases, random_like
 from tests.support.interpreter_backend import InterpreterBackend
 
 CASES = all_cases()
@@ -22,17 +22,8 @@ def session(graph, monkeypatch):
         yield opened
 
 
-def random_like(array, seed):
-    return (uniform_complex if array.dtype.kind == "c" else uniform)(array.shape, seed=seed).astype(array.dtype)
-
-
 def is_inexact(x):
     return x.dtype.is_floating or x.dtype.is_complex
-
-
-def placeholders(case):
-    shapes = [(None, *v.shape[1:]) if case.unknown_batch and v.ndim else v.shape for v in case.inputs]
-    return {tf.placeholder(v.dtype, shape): v for v, shape in zip(case.inputs, shapes, strict=True)}
 
 
 def outputs(case, inputs):
@@ -51,7 +42,7 @@ def cubic(ys):
 @pytest.mark.parametrize("name", [name for name, case in CASES.items() if case.order])
 def test_forward_and_taylor_mode_agree_with_gradients(name, session):
     case = CASES[name]
-    feeds, t = placeholders(case), tf.placeholder(tf.float64, ())
+    feeds, t = case.feeds(), tf.placeholder(tf.float64, ())
     directions = {x: random_like(v, place) for place, (x, v) in enumerate(feeds.items()) if is_inexact(x)}
     moved = {x: x + tf.cast(t, x.dtype) * v for x, v in directions.items()}
     xs, vs = list(moved.values()), list(directions.values())
@@ -77,7 +68,7 @@ def test_forward_and_taylor_mode_agree_with_gradients(name, session):
 def test_vectorized_map_agrees_with_a_loop(name, stride, session):
     """With a stride of 2, all examples share every other input."""
     case = CASES[name]
-    feeds = placeholders(case)
+    feeds = case.feeds()
     varying = list(feeds)[::stride]
 
     def fn(rows):

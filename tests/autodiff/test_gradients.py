@@ -129,3 +129,9 @@ def test_sparse_gradients_stay_sparse_until_they_meet_a_dense_one(session):
     assert isinstance(sparse, tf.IndexedSlices) and isinstance(dense, tf.Tensor)
     session.run(table.initializer)
     assert_runs_to(session, {}, [(tf.convert_to_tensor(sparse), [1, 0, 0, 2]), (dense, [3, 2, 2, 4])])
+
+
+def test_grad_ys_may_keep_the_axis_of_the_list_that_it_came_from(session):
+    x = tf.constant([1.0, 2.0])
+    seeds = tf.gradients(x * x, x) - x
+    np.testing.assert_array_equal(session.run(tf.gradients(3 * x, x, seeds)[0]), [3, 6])

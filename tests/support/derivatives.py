@@ -8,6 +8,7 @@ import numpy as np
 
 import graphdiff as tf
 from graphdiff.autodiff.gradients import gradient_calls
+from graphdiff.graph.nest import as_list
 
 STEP = 1e-5
 
@@ -35,6 +36,11 @@ class Case:
     def __repr__(self):
         return self.name
 
+    def feeds(self):
+        """A new placeholder for each input, with its value."""
+        shapes = [(None, *v.shape[1:]) if self.unknown_batch and v.ndim else v.shape for v in self.inputs]
+        return {tf.placeholder(v.dtype, shape): v for v, shape in zip(self.inputs, shapes, strict=True)}
+
 
 def all_cases():
     """The `CASES` of each file in tests/ops/cases, by `file.name`."""
@@ -45,12 +51,8 @@ def all_cases():
     return cases
 
 
-def _as_list(value):
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def _random_like(array, seed):
-    return (uniform_complex if array.dtype.kind == "c" else uniform)(array.shape, seed=seed)
+def random_like(array, seed):
+    return (uniform_complex if array.dtype.kind == "c" else uniform)(array.shape, seed=seed).astype(array.dtype)
 
 
 class Tower:
@@ -62,15 +64,14 @@ class Tower:
     def __init__(self, case):
         self.graph = tf.Graph()
         with self.graph.as_default():
-            shapes = [(None, *v.shape[1:]) if case.unknown_batch and v.ndim else v.shape for v in case.inputs]
-            self.inputs = [tf.placeholder(v.dtype, shape) for v, shape in zip(case.inputs, shapes, strict=True)]
-            self.outputs = [tf.convert_to_tensor(y) for y in _as_list(case.build(*self.inputs))]
+            self.inputs = list(case.feeds())
+            self.outputs = [tf.convert_to_tensor(y) for y in as_list(case.build(*self.inputs))]
             varied = {x: v for x, v in zip(self.inputs, case.inputs, strict=True) if v.dtype.kind in "fc"}
             assert all(x.dtype in (tf.float64, tf.complex128) for x in varied) or not case.order
             self.scalars = [self._cubic()] if case.order else []
             self.directions = []
             for order in range(case.order):
-                direction = {x: _random_like(v, (order, i)) for i, (x, v) in enumerate(varied.items())}
+                direction = {x: random_like(v, (order, i)) for i, (x, v) in enumerate(varied.items())}
                 grads = tf.gradients(self.scalars[-1], list(varied), unconnected_gradients="zero")
                 terms = [tf.reduce_sum(tf.real(g * v.conj())) for g, v in zip(grads, direction.values(), strict=True)]
                 self.scalars.append(tf.add_n(terms))
@@ -98,7 +99,7 @@ def check(case):
         for y, value in zip(tower.outputs, outputs, strict=True):
             assert y.shape.is_compatible_with(np.shape(value)), f"{y} has a value of shape {np.shape(value)}"
         if case.expect:
-            for value, expected in zip(outputs, _as_list(case.expect(*case.inputs)), strict=True):
+            for value, expected in zip(outputs, as_list(case.expect(*case.inputs)), strict=True):
                 assert np.shape(value) == np.shape(expected)
                 np.testing.assert_allclose(value, expected, rtol=1e-11, atol=1e-13)
         assert np.isfinite(scalars).all()

@@ -6,10 +6,10 @@ The stack of a list is a list of stacks. Control flow that takes one path for al
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from graphdiff.autodiff.paths import has_users_gradient, read_places
+from graphdiff.autodiff.paths import has_users_gradient, read_places, stops_gradients
 from graphdiff.autodiff.vectorizing.batched import batched_definition
 from graphdiff.autodiff.vectorizing.survey import Survey
-from graphdiff.graph import GRADIENTS, Operation, Tensor, convert_to_tensor, dtypes, is_known, merge_dims
+from graphdiff.graph import Operation, Tensor, convert_to_tensor, dtypes, is_known, merge_dims
 from graphdiff.graph.blocks import Block
 from graphdiff.ops.arrays.broadcasting import broadcast_to
 from graphdiff.ops.arrays.fills import zeros
@@ -21,6 +21,7 @@ from graphdiff.ops.control.owners import LoopBuilder, export, make_if
 
 
 def repeated(x: Tensor, count: Any, first_kept_axis: int = 0) -> Tensor:
+    """`x`, broadcast to `count` rows that have its axes from `first_kept_axis` on."""
     return broadcast_to(x, concat([convert_to_tensor([count], dtypes.int64), shape_of(x)[first_kept_axis:]], 0))
 
 
@@ -89,7 +90,7 @@ class Restatement:
         attrs = {"inner": op, "stacks": tuple(stacks), "restatement": self, **seeds}
         new = self._graph.builder.add_op("Batched", inputs, None, attrs)
         new.definition = batched_definition(op)
-        if GRADIENTS.get(op.gradient_type, LookupError) is None:
+        if stops_gradients(op):
             new.gradient_type = op.gradient_type
         elif has_users_gradient(op):
             new.gradient_type = "BatchedByUser"

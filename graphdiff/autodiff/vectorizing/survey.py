@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from graphdiff.autodiff.paths import has_users_gradient, read_places
+from graphdiff.autodiff.paths import has_users_gradient, read_inputs
 from graphdiff.graph import HostOp, Operation, Tensor, dtypes, is_known
 from graphdiff.graph.blocks import Block, sources_of
 from graphdiff.graph.definition import static_positions
@@ -36,7 +36,7 @@ class Survey:
 
     def _visit_op(self, op: Operation) -> str | None:
         kind, types = op.definition, [x.dtype for x in (*op.inputs, *op.outputs)]
-        varies = any(op.inputs[place] in self.varying for place in read_places(op)) and op.type != "ListOutline"
+        varies = not self.varying.isdisjoint(read_inputs(op)) and op.type != "ListOutline"
         if varies or kind.is_random or has_users_gradient(op) or op.type in LIST_MAKERS:
             varies = True
             self.varying.update(op.outputs)
