@@ -49,7 +49,12 @@ def _plain(value: Any) -> Any:
         return value.value if isinstance(value, Dimension) else np.array(value.as_list(), np.int32)
     if value is None:
         raise ValueError("None cannot be converted to a tensor")
-    return [_plain(x) for x in value] if isinstance(value, list | tuple) else value
+    if not isinstance(value, list | tuple):
+        return value
+    try:
+        return [_plain(x) for x in value]
+    except ValueError as error:
+        raise TypeError(f"{error}. In a shape, -1 or an extent from tf.shape can take its place") from None
 
 
 def _default_dtype(array: np.ndarray) -> DType:

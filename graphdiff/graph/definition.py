@@ -122,7 +122,7 @@ class Op:
         return self.inferred[0].shape
 
     def known_elements(self, *inputs: TensorSpec) -> Any:
-        """For an op that reads only shapes: its first output as a number or a list, with `None` where unknown."""
+        """Its first output as a number or a list, with `None` where unknown, though some input's shape is not known."""
         return None
 
     def check(self, holds: ir.Value, reason: str) -> None:

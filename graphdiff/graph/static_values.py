@@ -6,13 +6,14 @@ Small tensors are lowered and interpreted with a mask of unknown elements, so no
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from codegen import ir
 from codegen.ir.interpreter import apply
-from graphdiff.graph.definition import HostOp, TensorSpec, static_positions
+from graphdiff.graph.definition import HostOp, Op, TensorSpec, static_positions
 from graphdiff.graph.errors import OpError
 from graphdiff.graph.lowering import lower_op
 from graphdiff.graph.shapes import is_known
@@ -65,6 +66,14 @@ def _can_interpret(op: Operation) -> bool:
     return all(_is_small(tensor.spec) for tensor in (*op.inputs, *op.outputs))
 
 
+def _consulted_inputs(op: Operation) -> Sequence[Tensor]:
+    """Those whose elements `_work_out` may ask for. To settle them first avoids recursion."""
+    if _can_interpret(op):
+        return op.inputs
+    has_own_rule = op.definition.known_elements is not Op.known_elements
+    return [x for x in op.inputs if x.dtype.is_integer] if has_own_rule else ()
+
+
 def _elements(spec: GraphSpec) -> Elements | None:
     pending = [spec]
     while pending:
@@ -72,7 +81,7 @@ def _elements(spec: GraphSpec) -> Elements | None:
         if current.settled:
             continue
         op = current.tensor.op
-        waiting = [x.spec for x in op.inputs if not x.spec.settled] if _can_interpret(op) else []
+        waiting = [x.spec for x in _consulted_inputs(op) if not x.spec.settled]
         if waiting:
             pending += [current, *waiting]
             continue
@@ -105,7 +114,7 @@ def _interpret(op: Operation) -> list[Elements | None] | None:
             return None
         if position not in static:
             blank = Elements(np.zeros(spec.shape, spec.dtype.numpy), np.ones(spec.shape, bool))
-            known[inputs[-1]] = spec.elements or blank
+            known[inputs[-1]] = spec.elements if spec.elements and spec.elements.array.shape == spec.shape else blank
     checks: list[ir.Check] = []
     try:
         results = lower_op(op, inputs, checks)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from codegen import ir
+from codegen.ir.functions import identity
 from graphdiff.graph import Op
 
 _LONGEST_FORESIGHT = 64
@@ -86,6 +87,13 @@ def count_preceding(rows: ir.Value, values: ir.Value, precedes: Callable[..., ir
         further = ir.minimum(count + (1 << bit), extent)
         count = ir.select(precedes(take(rows, further - 1, 1, 1), values), further, count)
     return count
+
+
+def scatter_past_nan(combiner: ir.Combiner | None, table: ir.Value, indices: ir.Value, rows: ir.Value) -> ir.Value:
+    """`ir.scatter`, except that a minimum or a maximum passes over an update of NaN, as TensorFlow's does."""
+    if combiner in ("min", "max") and rows.dtype.kind == "f":
+        rows = ir.select(ir.equal(rows, rows), rows, identity(combiner, rows.dtype))
+    return ir.scatter(combiner, table, indices, rows)
 
 
 def put(values: ir.Value, shape: ir.Shape, indices: ir.Value, axis: int, batch_rank: int = 0) -> ir.Value:

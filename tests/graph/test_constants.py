@@ -44,9 +44,12 @@ def test_values_that_would_be_mangled_are_refused(value, dtype):
         tf.constant(value, dtype)
 
 
-@pytest.mark.parametrize("value", [None, [1, None], [[1], [1, 2]], tf.TensorShape([None])])
-def test_values_with_holes_are_refused(value):
-    with pytest.raises(ValueError):
+@pytest.mark.parametrize(
+    ("value", "error"),
+    [(None, ValueError), ([1, None], TypeError), ([[1], [1, 2]], ValueError), (tf.TensorShape([None]), ValueError)],
+)
+def test_values_with_holes_are_refused(value, error):
+    with pytest.raises(error):
         tf.constant(value)
 
 

@@ -62,6 +62,8 @@ def test_an_index_out_of_range_names_the_line(session, build):
     [
         (TypeError, lambda x: tf.gather(x, x)),
         (TypeError, lambda x: tf.one_hot([1], 3, 1, 0.0)),
+        (TypeError, lambda x: tf.nn.top_k(x, index_type=tf.float32)),
+        (ValueError, lambda x: tf.roll(x, 1, 2)),
         (ValueError, lambda x: tf.gather(x, [[0]] * 4, axis=0, batch_dims=1)),
         (ValueError, lambda x: tf.gather_nd(x, [[0, 0, 0]])),
         (ValueError, lambda x: tf.scatter_nd([[0]], x, [4, 5])),
@@ -94,6 +96,39 @@ def test_sorting_is_stable_and_does_not_overflow(session):
 
     actual = evaluate(session, outputs, np.int32([3, -(2**31), 7, 3, 3]), np.uint8([255, 0, 9]))
     assert_all_equal(actual, [[1, 0, 3, 4, 2], [2, 0, 3, 4, 1], [2, 0], [0, 9, 255]])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64", "int8", "int32", "uint32", "int64"])
+def test_the_largest_elements_among_ties_and_extremes(session, dtype):
+    if np.dtype(dtype).kind == "f":
+        ladder = np.array([np.nan, np.inf, 2, np.finfo(dtype).tiny, 0, -1, -3, -np.inf], dtype)
+    else:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        ladder = np.array([high, high - 1, 9, 8, 7, low + 2, low + 1, low], dtype)
+    rungs = np.random.default_rng(0).integers(8, size=(3, 40))
+    x = ladder[rungs]
+    x[:, ::2] = np.where((x == 0) | (x != x), -x, x)[:, ::2]  # The sign of a zero or a NaN does not count.
+    counts = [0, 1, 7, 40]
+    actual = evaluate(session, lambda x: [tf.nn.top_k(x, k).indices for k in counts], x)
+    assert_all_equal(actual, [np.argsort(rungs, stable=True)[:, :k] for k in counts])
+
+
+def test_scattered_extremes_pass_over_an_update_of_nan(session):
+    def outputs(x, updates):
+        return [f(x, [[0], [0], [1]], updates) for f in (tf.tensor_scatter_nd_max, tf.tensor_scatter_nd_min)]
+
+    actual = evaluate(session, outputs, np.float32([1, np.nan]), np.float32([np.nan, 7, 5]))
+    assert_all_equal(actual, [[7, np.nan], [1, np.nan]])
+
+
+def test_stacking_plain_values(session):
+    numbers, arrays = session.run([tf.stack([1, 2.5]), tf.stack([A, A])])
+    np.testing.assert_array_equal(numbers, np.float32([1, 2.5]), strict=True)
+    np.testing.assert_array_equal(arrays, np.stack([A, A]), strict=True)
+
+
+def test_linspace_has_its_ends_even_if_one_is_infinite(session):
+    assert session.run(tf.linspace(0.0, np.inf, 3)).tolist() == [0, np.inf, np.inf]
 
 
 def test_places_in_an_order(session):

@@ -48,6 +48,13 @@ def test_norms_of_complex_matrices(session):
     np.testing.assert_allclose(results, [np.linalg.norm(z, order, (2, 0), keepdims=True) for order in orders])
 
 
+def test_the_spectral_norm_of_unknown_rank(session):
+    x, a = tf.placeholder(tf.float64), uniform((3, 2, 4))
+    for keepdims in (False, True):
+        actual = session.run(tf.norm(x, 2, [-1, 0], keepdims), {x: a})
+        np.testing.assert_allclose(actual, np.linalg.norm(a, 2, (2, 0), keepdims), strict=True)
+
+
 def test_euclidean_norm_of_integers_rounds_down(session):
     assert evaluate(session, tf.math.reduce_euclidean_norm, np.int32([3, 5])) == 5
 

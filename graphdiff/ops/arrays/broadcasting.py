@@ -22,7 +22,7 @@ from graphdiff.graph import (
     is_known,
     register_op,
 )
-from graphdiff.ops.arguments import index_list
+from graphdiff.ops.arguments import extent_list
 from graphdiff.ops.arrays.fills import zeros_like
 
 
@@ -129,7 +129,7 @@ def _stretched_axes(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
 
 def broadcast_dynamic_shape(shape_x: Any, shape_y: Any) -> Tensor:
     """The shape that two shapes, given as integer vectors, broadcast to."""
-    return apply_op("BroadcastArgs", convert_matching(index_list(shape_x), index_list(shape_y)))
+    return apply_op("BroadcastArgs", convert_matching(extent_list(shape_x), extent_list(shape_y)))
 
 
 def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
@@ -139,7 +139,7 @@ def broadcast_static_shape(shape_x: Any, shape_y: Any) -> TensorShape:
 
 def broadcast_to(input: Any, shape: Any, name: str | None = None) -> Tensor:
     """`input`, repeated along new axes and axes of extent 1 until it has `shape`."""
-    return apply_op("BroadcastTo", [input, index_list(shape)], name)
+    return apply_op("BroadcastTo", [input, extent_list(shape)], name)
 
 
 def shape_model(x: Tensor) -> Tensor:

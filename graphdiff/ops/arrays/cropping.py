@@ -18,7 +18,7 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
-from graphdiff.ops.arguments import index_list
+from graphdiff.ops.arguments import extent_list
 from graphdiff.ops.arrays.joining import stack
 from graphdiff.ops.arrays.offsets import slice_at
 from graphdiff.ops.arrays.shapes import shape_of
@@ -60,7 +60,7 @@ def _taken(extent: int | None, start: int | None, count: int | None) -> int | No
 def block(input_: Any, begin: Any, size: Any, name: str | None = None) -> Tensor:
     """The block of `input_` that starts at `begin` and has the extents `size`, where -1 takes the rest of an axis."""
     with graph_of([input_, begin, size]).as_default():
-        x, begin, size = (convert_to_tensor(value) for value in (input_, index_list(begin), index_list(size)))
+        x, begin, size = (convert_to_tensor(value) for value in (input_, extent_list(begin), extent_list(size)))
         moving = _moving_axes(begin, size)
         for axis, length in moving.items():
             x = slice_at(x, begin[axis], axis, length)

@@ -25,7 +25,7 @@ from graphdiff.graph import (
     is_tensor,
     register_op,
 )
-from graphdiff.ops.arguments import index_list
+from graphdiff.ops.arguments import extent_list
 from graphdiff.ops.arrays.shapes import reshape, shape_of
 
 
@@ -88,7 +88,7 @@ def _range_length(start: Any, limit: Any, delta: Any) -> int:
 
 def fill(dims: Any, value: Any, name: str | None = None) -> Tensor:
     """A tensor of shape `dims` with the scalar `value` in every place."""
-    return apply_op("Fill", [index_list(dims), value], name)
+    return apply_op("Fill", [extent_list(dims), value], name)
 
 
 def _filled(shape: Any, number: int, dtype: DType, name: str) -> Tensor:
@@ -97,8 +97,11 @@ def _filled(shape: Any, number: int, dtype: DType, name: str) -> Tensor:
         return fill(reshape(shape, [1]) if shape.shape.rank == 0 else shape, value, name)
     if isinstance(shape, list | tuple) and any(map(is_tensor, shape)):
         return fill(shape, value, name)
+    if isinstance(shape, list | tuple | np.ndarray) and np.ndim(shape):  # Old programs have extents such as n / 2.
+        shape = [int(extent) if isinstance(extent, float | np.floating) else extent for extent in shape]
     if shape is None or not is_known(as_dims(shape)):
-        raise ValueError(f"the shape {shape} is not fully known; use tf.shape for the extents that vary")
+        error = TypeError if isinstance(shape, list) else ValueError
+        raise error(f"the shape {shape} is not fully known; use tf.shape for the extents that vary")
     return constant(value, dtype, shape, name)
 
 

@@ -18,6 +18,7 @@ from graphdiff.graph import (
     convert_to_tensor,
     dtypes,
     merge_dims,
+    name_scope,
     register_op,
 )
 from graphdiff.ops.arguments import index_list, known_integer, positive_axis
@@ -33,7 +34,8 @@ class Gathering(Op):
         """The indexed axis and the number of batch axes, neither negative."""
         if not -index_rank <= self.batch_dims <= index_rank:
             raise ValueError(f"batch_dims={self.batch_dims} is out of range for indices of rank {index_rank}")
-        axis, batch_rank = positive_axis(axis, table_rank), self.batch_dims + index_rank * (self.batch_dims < 0)
+        axis = positive_axis(axis, table_rank)
+        batch_rank = self.batch_dims + index_rank if self.batch_dims < 0 else self.batch_dims
         if batch_rank > axis:
             raise ValueError(f"batch_dims ({batch_rank}) must not exceed the axis ({axis})")
         return axis, batch_rank
@@ -102,10 +104,11 @@ def gather(
 
 def batch_gather(params: Any, indices: Any, name: str | None = None) -> Tensor:
     """`gather`, with all but the last axis of `indices` as batch axes."""
-    rank = np.ndim(indices) if isinstance(indices, np.ndarray) else convert_to_tensor(indices).spec.rank
-    if rank is None:
-        raise ValueError("batch_gather needs indices of known rank")
-    return gather(params, indices, name=name or "BatchGather", batch_dims=rank - 1)
+    with name_scope(name, "BatchGather", [params, indices]):
+        indices = convert_to_tensor(indices)
+        if indices.spec.rank is None:
+            raise ValueError("batch_gather needs indices of known rank")
+        return gather(params, indices, batch_dims=indices.spec.rank - 1)
 
 
 def sparse_gradient(grad: Tensor, rows: Tensor, table: Tensor) -> IndexedSlices:

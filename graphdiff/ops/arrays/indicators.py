@@ -18,7 +18,7 @@ from graphdiff.graph import (
     name_scope,
     register_op,
 )
-from graphdiff.ops.arguments import index_list, known_integer, positive_axis
+from graphdiff.ops.arguments import extent_list, index_list, known_integer, positive_axis
 from graphdiff.ops.arrays.fills import arange, ones, zeros
 from graphdiff.ops.arrays.shapes import expand_dims
 from graphdiff.ops.lookups import along
@@ -77,7 +77,7 @@ def one_hot(
             raise TypeError(f"on_value and off_value must be {dtype.name}, not {' and '.join(x.name for x in given)}")
         values = [ones([], dtype) if on is None else on, zeros([], dtype) if off is None else off]
         axis = -1 if axis is None else operator.index(axis)
-        return apply_op("OneHot", [index_list(indices), depth, *values], scope, axis=axis)
+        return apply_op("OneHot", [index_list(indices), extent_list(depth), *values], scope, axis=axis)
 
 
 def sequence_mask(lengths: Any, maxlen: Any = None, dtype: Any = dtypes.bool, name: str | None = None) -> Tensor:

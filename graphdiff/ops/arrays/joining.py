@@ -14,16 +14,17 @@ from graphdiff.graph import (
     Operation,
     RegisterGradient,
     Tensor,
+    TensorLike,
     TensorSpec,
     apply_op,
     convert_matching,
     convert_to_tensor,
     create_op,
-    is_tensor,
     merge_dims,
     register_op,
 )
-from graphdiff.graph.nest import as_list
+from graphdiff.graph.nest import as_list, flatten
+from graphdiff.graph.shapes import MOST_AXES
 from graphdiff.ops.arguments import known_integer, positive_axis
 from graphdiff.ops.arrays.identity import identity
 from graphdiff.ops.arrays.shapes import shape_of
@@ -31,6 +32,10 @@ from graphdiff.ops.arrays.shapes import shape_of
 
 def _with_extent(dims: tuple[Any, ...], axis: int, extent: int | None) -> tuple[Any, ...]:
     return (*dims[:axis], extent, *dims[axis + 1 :])
+
+
+def _may_be_extents(pieces: Sequence[TensorSpec], rank: int) -> bool:
+    return pieces[0].dtype.is_integer and all(piece.rank in (rank, None) for piece in pieces)
 
 
 @register_op("ConcatV2")
@@ -57,6 +62,14 @@ class Concat(Op):
             raise ValueError(f"the shapes may differ only along axis {axis}") from None
         extents = [dims[axis] for dims in shapes]
         return TensorSpec(dtype, _with_extent(shared, axis, None if None in extents else sum(extents)))
+
+    def known_elements(self, *inputs: TensorSpec) -> Any:
+        """For a shape such as `concat([[n], [3]], 0)`, where the rank of `n` is not known."""
+        pieces = inputs[:-1]
+        if not _may_be_extents(pieces, 1) or any(piece.shape and (piece.shape[0] or 0) > MOST_AXES for piece in pieces):
+            return None
+        parts = [piece.partial for piece in pieces]
+        return None if None in parts or sum(map(len, parts)) > MOST_AXES else [n for part in parts for n in part]
 
     def lower(self, *inputs: Any) -> ir.Value:
         return ir.concat(inputs[:-1], inputs[-1].item())
@@ -146,6 +159,12 @@ class Pack(Op):
         axis = positive_axis(self.axis, len(dims) + 1)
         return TensorSpec(pieces[0].dtype, (*dims[:axis], len(pieces), *dims[axis:]))
 
+    def known_elements(self, *inputs: TensorSpec) -> Any:
+        """For a shape such as `[n, 3]`, where the rank of `n` is not known."""
+        if not _may_be_extents(inputs, 0):
+            return None
+        return [piece.partial[0] if piece.shape == () else None for piece in inputs]
+
     def lower(self, *pieces: ir.Value) -> ir.Value:
         axis = self.axis % len(self.result_shape)
         return ir.concat([ir.reshape(piece, _with_extent(self.result_shape, axis, 1)) for piece in pieces], axis)
@@ -188,11 +207,7 @@ def split(
     `num` is the number of sizes, for when that is not known.
     """
     x = convert_to_tensor(value)
-    if (
-        not is_tensor(num_or_size_splits)
-        and not isinstance(num_or_size_splits, list | tuple)
-        and np.ndim(num_or_size_splits) == 0
-    ):
+    if not isinstance(num_or_size_splits, TensorLike | list | tuple) and np.ndim(num_or_size_splits) == 0:
         return list(create_op("Split", [axis, x], name, num_split=operator.index(num_or_size_splits)).outputs)
     with x.graph.as_default():
         sizes = convert_to_tensor(num_or_size_splits)
@@ -205,7 +220,10 @@ def split(
 
 def stack(values: Any, axis: int = 0, name: str | None = "stack") -> Tensor:
     """The tensors in `values`, which have one shape, side by side along a new `axis`."""
-    if axis == 0 and (not isinstance(values, list | tuple) or not values):
+    has_arrays = isinstance(values, list | tuple) and any(
+        isinstance(x, TensorLike | np.ndarray) for x in flatten(values)
+    )
+    if axis == 0 and not has_arrays:
         return convert_to_tensor(values, name=name)
     pieces = convert_matching(*values)
     return apply_op("Pack", pieces, name, axis=operator.index(axis), N=len(pieces))

@@ -19,6 +19,7 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
+from graphdiff.ops.arguments import extent_list
 from graphdiff.ops.arrays.cropping import block
 from graphdiff.ops.arrays.shapes import shape_of
 from graphdiff.ops.lookups import pad_axis
@@ -42,11 +43,11 @@ class Padding(Op):
         matrix: Any = merge_dims(paddings.shape, (x.rank, 2))
         if matrix[0] is None:
             return TensorSpec(x.dtype, None)
-        amounts = paddings.partial or (None,) * (2 * matrix[0])
+        amounts = (paddings.rank == 2 and paddings.partial) or (None,) * (2 * matrix[0])
         if any(amount is not None and amount < 0 for amount in amounts):
             raise ValueError("paddings must not be negative")
         parts = zip(self.require_rank(x, matrix[0]), amounts[::2], amounts[1::2], strict=True)
-        return TensorSpec(x.dtype, [None if None in p else p[0] + self.growth * (p[1] + p[2]) for p in parts])
+        return TensorSpec(x.dtype, [None if None in axis else axis[0] + self.growth * sum(axis[1:]) for axis in parts])
 
 
 @register_op("Pad")
@@ -118,7 +119,7 @@ def pad(
 
     They are `constant_values`, or a mirror image that leaves out the edge ("REFLECT") or repeats it ("SYMMETRIC").
     """
-    x, mode = convert_to_tensor(tensor), mode.upper()
+    x, paddings, mode = convert_to_tensor(tensor), extent_list(paddings), mode.upper()
     if mode in _SKIPPED:
         return apply_op("MirrorPad", [x, paddings], name, mode=mode)
     if mode != "CONSTANT":

@@ -7,7 +7,7 @@ import numpy as np
 
 from codegen import ir
 from graphdiff.graph import Op, Operation, RegisterGradient, Tensor, TensorSpec, apply_op, merge_dims, register_op
-from graphdiff.ops.arguments import index_list, positive_axis, renamed
+from graphdiff.ops.arguments import distinct_axes, index_list, positive_axis, renamed
 from graphdiff.ops.lookups import foreseen, take
 
 
@@ -23,9 +23,7 @@ class Reverse(Op):
         self.require_kind(axes, "iu")
         self.require_rank(axes, 1)
         if x.shape is not None:
-            known = [positive_axis(axis, x.rank) for axis in axes.partial or () if axis is not None]
-            if len(set(known)) < len(known):
-                raise ValueError(f"the axes {known} name one twice")
+            distinct_axes(axes.partial or (), x.rank)
         return x
 
     def lower(self, x: ir.Value, axes: np.ndarray) -> ir.Value:
@@ -47,13 +45,15 @@ class Roll(Op):
         self.require_kind(axes, "i")
         if x.rank == 0 or len(merge_dims(shifts.shape, axes.shape) or ()) > 1:
             raise ValueError("the input must have an axis, and shift and axis must be scalars or vectors")
+        if x.shape is not None and axes.value is not None:
+            for axis in axes.partial:
+                positive_axis(axis, x.rank)
         return x
 
     def lower(self, x: ir.Value, shifts: ir.Value, axes: np.ndarray) -> ir.Value:
         shifts = ir.reshape(ir.cast(shifts, np.int64), [shifts.size])
         for index, axis in enumerate(axes.ravel().tolist()):
-            axis = positive_axis(axis, x.rank)
-            x = _rolled(x, ir.slice_axis(shifts, 0, slice(index, index + 1)), axis) if x.size else x
+            x = _rolled(x, ir.slice_axis(shifts, 0, slice(index, index + 1)), axis % x.rank) if x.size else x
         return x
 
 

@@ -23,11 +23,11 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
-from graphdiff.ops.arguments import index_list
+from graphdiff.ops.arguments import extent_list, index_list
 from graphdiff.ops.arrays.fills import zeros_like
 from graphdiff.ops.arrays.gathering import sparse_gradient
 from graphdiff.ops.arrays.shapes import shape_of
-from graphdiff.ops.lookups import flat_indices, put, take
+from graphdiff.ops.lookups import flat_indices, put, scatter_past_nan, take
 from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.logic import equal
 
@@ -108,7 +108,7 @@ class TensorScatter(Addressing):
     def lower(self, table: ir.Value, indices: ir.Value, updates: ir.Value) -> ir.Value:
         shape, flat = self.flattened(table.shape, indices)
         rows = ir.reshape(-updates if self.type == "TensorScatterSub" else updates, [flat.size, *shape[1:]])
-        result = ir.scatter(self.combiner, ir.reshape(table, shape), ir.reshape(flat, [flat.size]), rows)
+        result = scatter_past_nan(self.combiner, ir.reshape(table, shape), ir.reshape(flat, [flat.size]), rows)
         return ir.reshape(result, table.shape)
 
 
@@ -120,7 +120,7 @@ def gather_nd(params: Any, indices: Any, name: str | None = None, batch_dims: in
 
 def scatter_nd(indices: Any, updates: Any, shape: Any, name: str | None = None) -> Tensor:
     """Zeros of `shape`, with `updates` added to the slices that the vectors along the last axis of `indices` name."""
-    return apply_op("ScatterNd", [indices, updates, index_list(shape)], name)
+    return apply_op("ScatterNd", [indices, updates, extent_list(shape)], name)
 
 
 def _tensor_scatter(suffix: str, combiner: ir.Combiner | None, kinds: str, effect: str) -> Callable[..., Tensor]:
@@ -130,7 +130,6 @@ def _tensor_scatter(suffix: str, combiner: ir.Combiner | None, kinds: str, effec
         tensor, updates = convert_matching(tensor, updates)
         return apply_op(f"TensorScatter{suffix}", [tensor, indices, updates], name)
 
-    function.__name__ = function.__qualname__ = f"tensor_scatter_nd_{suffix.lower()}"
     function.__doc__ = f"A copy of `tensor` in which the slices that `indices` name {effect}."
     return function
 

@@ -25,7 +25,7 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
-from graphdiff.ops.arguments import index_list, known_integer, positive_axis, renamed
+from graphdiff.ops.arguments import extent_list, known_integer, positive_axis, renamed
 
 
 def _count(dims: Any) -> int | None:
@@ -122,8 +122,10 @@ class Reshape(Rearrange):
             # An empty tensor's -1 is worked out from the extents that are not zero.
             rest = math.prod(filter(None, x.shape)) // math.prod(filter(None, given))
             return TensorSpec(x.dtype, [rest if n == -1 and missing == 1 else None if n == -1 else n for n in dims])
-        if total is not None and (not product or total % product if missing else total != product):
-            raise ValueError(f"{total} elements do not fill shape {format_dims(dims)}")
+        if total is not None:
+            fits = product and total % product == 0 if missing else total == product
+            if not fits:
+                raise ValueError(f"{total} elements do not fill shape {format_dims(dims)}")
         open_extent = total // product if total is not None and missing == 1 else None
         return TensorSpec(x.dtype, [open_extent if n in (None, -1) else n for n in dims])
 
@@ -167,7 +169,7 @@ class EnsureShape(Rearrange):
 
 def reshape(tensor: Any, shape: Any, name: str | None = None) -> Tensor:
     """The elements of `tensor` in another shape. One extent may be -1, which stands for what is left."""
-    return apply_op("Reshape", [tensor, index_list(shape)], name)
+    return apply_op("Reshape", [tensor, extent_list(shape)], name)
 
 
 def expand_dims(input: Any, axis: Any = None, name: str | None = None, dim: Any = None) -> Tensor:

@@ -27,7 +27,7 @@ from graphdiff.ops.arguments import index_list
 from graphdiff.ops.arrays.fills import ones_like
 from graphdiff.ops.arrays.offsets import slice_at
 from graphdiff.ops.arrays.selection import boolean_mask
-from graphdiff.ops.arrays.shapes import shape_of
+from graphdiff.ops.arrays.shapes import ensure_shape, shape_of
 from graphdiff.ops.math.casts import cast
 
 MASKS = ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask", "shrink_axis_mask")
@@ -183,7 +183,7 @@ def strided_slice(
 def _bound(value: Any) -> Any:
     """One integer of an index, as an `int` or an int64 scalar."""
     if is_tensor(value) and value.dtype.is_integer and value.shape.rank in (0, None):
-        return cast(value, dtypes.int64)
+        return cast(value if value.shape.rank == 0 else ensure_shape(value, ()), dtypes.int64)
     if isinstance(value, bool | np.bool_ | Tensor) or not hasattr(value, "__index__") or np.ndim(value):
         raise TypeError(
             f"an index holds integers, integer scalars, slices, ... and tf.newaxis, not {value!r}; "

@@ -1,5 +1,6 @@
 """Repeating a tensor, or its slices."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from graphdiff.graph import (
     name_scope,
     register_op,
 )
-from graphdiff.ops.arguments import index_list, positive_axis
+from graphdiff.ops.arguments import extent_list, index_list, positive_axis
 from graphdiff.ops.arrays.broadcasting import broadcast_to
 from graphdiff.ops.arrays.fills import arange
 from graphdiff.ops.arrays.gathering import gather
@@ -42,8 +43,8 @@ class Tile(Op):
         counts = self.shape_from(multiples)
         if counts is None:
             return TensorSpec(x.dtype, None if x.shape is None else (None,) * x.rank)
-        pairs = zip(self.require_rank(x, len(counts)), counts, strict=True)
-        return TensorSpec(x.dtype, [0 if 0 in (m, n) else m and n and m * n for m, n in pairs])
+        pairs: Any = zip(self.require_rank(x, len(counts)), counts, strict=True)
+        return TensorSpec(x.dtype, [0 if 0 in pair else None if None in pair else math.prod(pair) for pair in pairs])
 
     def lower(self, x: ir.Value, multiples: np.ndarray) -> ir.Value:
         spaced = ir.reshape(x, [n for extent in x.shape for n in (1, extent)])
@@ -70,7 +71,7 @@ class RepeatIndices(HostOp):
 
 def tile(input: Any, multiples: Any, name: str | None = None) -> Tensor:
     """`multiples[axis]` copies of `input`, end to end along each axis."""
-    return apply_op("Tile", [input, index_list(multiples)], name)
+    return apply_op("Tile", [input, extent_list(multiples)], name)
 
 
 def repeat(input: Any, repeats: Any, axis: int | None = None, name: str | None = None) -> Tensor:

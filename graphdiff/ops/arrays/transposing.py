@@ -14,9 +14,10 @@ from graphdiff.graph import (
     TensorSpec,
     apply_op,
     convert_to_tensor,
+    dtypes,
     register_op,
 )
-from graphdiff.ops.arguments import index_list, positive_axis
+from graphdiff.ops.arguments import distinct_axes, extent_list, positive_axis
 from graphdiff.ops.arrays.fills import arange
 from graphdiff.ops.arrays.shapes import rank, size
 from graphdiff.ops.math.casts import conj
@@ -38,9 +39,7 @@ class Transpose(Op):
         if order is None:
             return TensorSpec(x.dtype, None if x.shape is None else (None,) * x.rank)
         dims = self.require_rank(x, len(order))
-        known = [positive_axis(axis, len(order)) for axis in order if axis is not None]
-        if len(set(known)) < len(known):
-            raise ValueError(f"{list(order)} is not a permutation of the axes")
+        distinct_axes(order, len(order))
         return TensorSpec(x.dtype, [None if axis is None else dims[axis] for axis in order])
 
     def lower(self, x: ir.Value, perm: np.ndarray) -> ir.Value:
@@ -61,12 +60,32 @@ class InvertPermutation(Op):
         return inverse
 
 
+@register_op("OtherAxes")
+class OtherAxes(Op):
+    """The axes of a tensor of some rank that are not in a list, in order."""
+
+    input_names = ("rank", "axes")
+    static_inputs = (0, 1)
+
+    def infer(self, rank: TensorSpec, axes: TensorSpec) -> TensorSpec:
+        if rank.value is None or axes.value is None:
+            return TensorSpec(dtypes.int32, [None])
+        return TensorSpec(dtypes.int32, [len(_others(rank.value, axes.value))])
+
+    def lower(self, rank: np.ndarray, axes: np.ndarray) -> ir.Value:
+        return ir.constant(_others(rank, axes), np.int32)
+
+
+def _others(rank: np.ndarray, axes: np.ndarray) -> list[int]:
+    return sorted(set(range(rank)) - {positive_axis(axis, int(rank)) for axis in axes.tolist()})
+
+
 def transpose(a: Any, perm: Any = None, name: str | None = "transpose", conjugate: bool = False) -> Tensor:
     """`a` with its axes in the order `perm`, or reversed."""
     x = convert_to_tensor(a)
     if perm is None:
         perm = arange(rank(x) - 1, -1, -1) if x.spec.shape is None else range(x.spec.rank)[::-1]
-    return apply_op("Transpose", [conj(x) if conjugate else x, index_list(perm)], name)
+    return apply_op("Transpose", [conj(x) if conjugate else x, extent_list(perm)], name)
 
 
 def swap_axes(x: Tensor, first: int, second: int, name: str | None = "transpose", conjugate: bool = False) -> Tensor:
@@ -75,14 +94,20 @@ def swap_axes(x: Tensor, first: int, second: int, name: str | None = "transpose"
         axes = arange(rank(x))
         a, b = axes[first], axes[second]
         return transpose(x, where_v2(equal(axes, a), b, where_v2(equal(axes, b), a, axes)), name, conjugate)
-    order, first, second = list(range(x.spec.rank)), *(positive_axis(axis, x.spec.rank) for axis in (first, second))
+    first, second = positive_axis(first, x.spec.rank), positive_axis(second, x.spec.rank)
+    order = list(range(x.spec.rank))
     order[first], order[second] = second, first
     return x if first == second and not conjugate else transpose(x, order, name, conjugate)
 
 
+def other_axes(x: Tensor, axes: Any) -> Tensor:
+    """The axes of `x` that are not in a list, in order. Its rank need not be known."""
+    return apply_op("OtherAxes", [rank(x), axes])
+
+
 def invert_permutation(x: Any, name: str | None = None) -> Tensor:
     """The permutation that undoes `x`."""
-    return apply_op("InvertPermutation", [x], name)
+    return apply_op("InvertPermutation", [extent_list(x)], name)
 
 
 @RegisterGradient("Transpose")
@@ -92,3 +117,4 @@ def _TransposeGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
 
 
 NotDifferentiable("InvertPermutation")
+NotDifferentiable("OtherAxes")

@@ -66,7 +66,8 @@ class BatchBlocks(Op):
             return TensorSpec(x.dtype, None)
         if x.rank <= count:
             raise ValueError(f"the input needs a batch axis and {count} spatial axes")
-        sides, amounts = block.partial or (None,) * count, margins.partial or (None,) * (2 * count)
+        sides = block.partial or (None,) * count
+        amounts = (margins.rank == 2 and margins.partial) or (None,) * (2 * count)
         if any(n is not None and n < 1 for n in sides) or any(n is not None and n < 0 for n in amounts):
             raise ValueError(f"block_shape must be positive, and {self.input_names[2]} must not be negative")
         totals = [None if None in pair else sum(pair) for pair in zip(amounts[::2], amounts[1::2], strict=True)]

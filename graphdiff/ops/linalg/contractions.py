@@ -4,58 +4,37 @@ from typing import Any
 
 import numpy as np
 
-from codegen import ir
 from graphdiff.graph import (
-    NotDifferentiable,
-    Op,
     Tensor,
-    TensorSpec,
-    apply_op,
     convert_matching,
     convert_to_tensor,
     dtypes,
     is_tensor,
     name_scope,
-    register_op,
 )
-from graphdiff.ops.arguments import index_list, positive_axis
+from graphdiff.graph.nest import flatten
+from graphdiff.ops.arguments import index_list
 from graphdiff.ops.arrays.gathering import gather
 from graphdiff.ops.arrays.joining import concat, stack, unstack
 from graphdiff.ops.arrays.shapes import expand_dims, rank, reshape, shape_of, squeeze
-from graphdiff.ops.arrays.transposing import transpose
+from graphdiff.ops.arrays.transposing import other_axes, transpose
 from graphdiff.ops.linalg.matmul import matmul
 from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.reductions import reduce_prod
-
-
-@register_op("OtherAxes")
-class OtherAxes(Op):
-    """The axes of a tensor of some rank that are not in a list, in order."""
-
-    input_names = ("rank", "axes")
-    static_inputs = (0, 1)
-
-    def infer(self, rank: TensorSpec, axes: TensorSpec) -> TensorSpec:
-        if rank.value is None or axes.value is None:
-            return TensorSpec(dtypes.int32, [None])
-        return TensorSpec(dtypes.int32, [len(_others(rank.value, axes.value))])
-
-    def lower(self, rank: np.ndarray, axes: np.ndarray) -> ir.Value:
-        return ir.constant(_others(rank, axes), np.int32)
-
-
-def _others(rank: np.ndarray, axes: np.ndarray) -> list[int]:
-    return sorted(set(range(rank)) - {positive_axis(axis, int(rank)) for axis in axes.tolist()})
 
 
 def _as_matrix(x: Tensor, axes: Any, summed_first: bool) -> tuple[Tensor, Tensor]:
     """`x` with `axes` as one axis of a matrix and the rest as the other, and the extents of the rest."""
     count, dims = rank(x), shape_of(x)
     summed = cast(reshape(convert_to_tensor(index_list(axes)), [-1]), dtypes.int32)
-    free = apply_op("OtherAxes", [count, summed])
+    free = other_axes(x, summed)
     groups = [summed % count, free] if summed_first else [free, summed % count]
     matrix = reshape(transpose(x, concat(groups, 0)), [reduce_prod(gather(dims, group)) for group in groups])
     return matrix, gather(dims, free)
+
+
+def _may_pair_up(axes: Any) -> bool:
+    return len(axes) == 2 and (any(map(is_tensor, flatten(axes))) or np.size(axes[0]) == np.size(axes[1]))
 
 
 def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
@@ -64,7 +43,7 @@ def tensordot(a: Any, b: Any, axes: Any, name: str | None = None) -> Tensor:
         if axes < 0:
             raise ValueError(f"axes must not be negative, but is {axes}")
         axes = list(range(-axes, 0)), list(range(axes))
-    if not is_tensor(axes) and (len(axes) != 2 or (not any(map(is_tensor, axes)) and len(set(map(np.size, axes))) > 1)):
+    if not is_tensor(axes) and not _may_pair_up(axes):
         raise ValueError(f"axes must be an integer or two lists of one length, not {axes!r}")
     with name_scope(name, "Tensordot", [a, b]) as scope:
         a, b = convert_matching(a, b)
@@ -93,6 +72,3 @@ def cross(a: Any, b: Any, name: str | None = None) -> Tensor:
         pairs = unstack(stack(convert_matching(a, b)), 3, -1)
         u, v = zip(*(unstack(pair, 2) for pair in pairs), strict=True)
         return stack([u[i - 2] * v[i - 1] - u[i - 1] * v[i - 2] for i in range(3)], -1, scope)
-
-
-NotDifferentiable("OtherAxes")

@@ -73,9 +73,11 @@ class Diagonals(Op):
     def place(self, k: int, rows: int, columns: int, width: int) -> slice:
         """Where diagonal `k` lies in its stored row."""
         length = _length(rows, columns, range(k, k + 1))
-        return slice(width - length, width) if self.align.split("_")[k < 0] == "RIGHT" else slice(0, length)
+        above, below = self.align.split("_")
+        return slice(width - length, width) if (below if k < 0 else above) == "RIGHT" else slice(0, length)
 
     def written(self, matrices: ir.Value, stored: ir.Value, band: range) -> ir.Value:
+        """`matrices`, with the stored rows on the diagonals of `band`."""
         (*batch, rows, columns), width = matrices.shape, stored.shape[-1]
         stored = ir.reshape(stored, [*batch, len(band), width])
         for index, k in enumerate(band):

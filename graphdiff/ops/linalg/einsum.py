@@ -81,6 +81,7 @@ def _factor(x: ir.Value, term: str) -> Factor:
 
 
 def _product(left: Factor, right: Factor, kept: set[Label]) -> Factor:
+    """The two multiplied, and summed over the labels that are not `kept`."""
     left, right = left.summed_to(kept | set(right.labels)), right.summed_to(kept | set(left.labels))
     batch = [label for label in left.labels if label in right.labels and label in kept]
     depth = [label for label in left.labels if label not in kept]

@@ -26,6 +26,8 @@ def _swapped(x: ir.Value) -> ir.Value:
 
 
 class Product(Op):
+    """A product over the last two axes of each input, which may be swapped first."""
+
     input_names = ("a", "b")
 
     def matrix_shape(self, a: TensorSpec, b: TensorSpec, swap_a: bool, swap_b: bool) -> tuple[Any, Any]:
@@ -118,17 +120,15 @@ def _BatchMatMulGrad(op: Operation, grad: Tensor) -> list[Tensor | None]:
     (a, b), adjoint_a, adjoint_b = op.inputs, op.attrs["adj_x"], op.attrs["adj_y"]
     for_a = for_b = None
     if needs_gradient(a):
-        for_a = sum_like(
-            _product(b, grad, adjoint_b, True) if adjoint_a else _product(grad, b, False, not adjoint_b), a
-        )
+        for_a = _product(b, grad, adjoint_b, True) if adjoint_a else _product(grad, b, False, not adjoint_b)
+        for_a = sum_like(for_a, a)
     if needs_gradient(b):
         if b.spec.rank == 2 and is_known(b.spec.shape) and 0 not in b.spec.shape and not adjoint_a:
             # One matrix serves the whole batch, so its gradient is one product over all the rows.
             depth, columns = b.spec.shape[:: -1 if adjoint_b else 1]
             a, grad = reshape(a, [-1, depth]), reshape(grad, [-1, columns])
-        for_b = sum_like(
-            _product(grad, a, True, adjoint_a) if adjoint_b else _product(a, grad, not adjoint_a, False), b
-        )
+        for_b = _product(grad, a, True, adjoint_a) if adjoint_b else _product(a, grad, not adjoint_a, False)
+        for_b = sum_like(for_b, b)
     return [for_a, for_b]
 
 

@@ -19,15 +19,14 @@ from graphdiff.graph import (
     name_scope,
     register_op,
 )
-from graphdiff.ops.arguments import index_list
+from graphdiff.ops.arguments import extent_list
 from graphdiff.ops.arrays.broadcasting import broadcast_to
 from graphdiff.ops.arrays.fills import arange
 from graphdiff.ops.arrays.indicators import one_hot
 from graphdiff.ops.arrays.joining import concat
-from graphdiff.ops.arrays.shapes import shape_of
+from graphdiff.ops.arrays.shapes import shape
 from graphdiff.ops.arrays.transposing import swap_axes
 from graphdiff.ops.linalg.diagonals import diagonal_numbers, matrix_diag_part, matrix_dims
-from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.reductions import reduce_sum
 
 
@@ -124,7 +123,8 @@ def eye(
         matrix = one_hot(arange(rows), rows if num_columns is None else num_columns, dtype=dtype)
         if batch_shape is None:
             return matrix
-        return broadcast_to(matrix, concat([cast(index_list(batch_shape), dtypes.int64), shape_of(matrix)], 0))
+        batch = convert_to_tensor(extent_list(batch_shape))
+        return broadcast_to(matrix, concat([batch, shape(matrix, out_type=batch.dtype)], 0))
 
 
 @RegisterGradient("MatrixBandPart")

@@ -19,10 +19,11 @@ from graphdiff.graph import (
     register_op,
 )
 from graphdiff.graph.nest import as_list
-from graphdiff.ops.arguments import positive_axis, renamed
+from graphdiff.ops.arguments import renamed
 from graphdiff.ops.arrays.identity import identity
-from graphdiff.ops.arrays.shapes import expand_dims
-from graphdiff.ops.arrays.transposing import transpose
+from graphdiff.ops.arrays.joining import concat
+from graphdiff.ops.arrays.shapes import reshape, shape_of
+from graphdiff.ops.arrays.transposing import other_axes, transpose
 from graphdiff.ops.linalg.spectra import svd
 from graphdiff.ops.math.arithmetic import absolute, add_n, div_no_nan, maximum, multiply
 from graphdiff.ops.math.casts import cast, conj, conjugated, real
@@ -99,12 +100,9 @@ def _vector_norm(x: Tensor, order: float, axes: list[int] | None, keepdims: bool
 def _matrix_norm(x: Tensor, order: float, axes: list[int], keepdims: bool) -> Tensor:
     if order != 2:
         return reduce_max(reduce_sum(absolute(x), axes[0 if order == 1 else 1], keepdims=True), axes, keepdims)
-    if x.spec.shape is None:
-        raise ValueError("the 2-norm of matrices needs a tensor of known rank")
-    axes = [positive_axis(axis, x.spec.rank) for axis in axes]
-    matrices = transpose(x, [axis for axis in range(x.spec.rank) if axis not in axes] + axes)
-    largest = cast(reduce_max(real(svd(matrices, compute_uv=False)), -1), x.dtype)
-    return expand_dims(expand_dims(largest, min(axes)), max(axes)) if keepdims else largest
+    matrices = transpose(x, concat([other_axes(x, axes), axes], 0))
+    largest = cast(reduce_max(svd(matrices, compute_uv=False), -1), x.dtype)
+    return reshape(largest, shape_of(reduce_sum(x, axes, keepdims=True))) if keepdims else largest
 
 
 def squared_norm(x: Tensor, axis: Any = None, keepdims: bool = False) -> Tensor:

@@ -24,6 +24,8 @@ def _batched(x: TensorSpec, *shapes: tuple[Any, ...]) -> list[TensorSpec]:
 
 
 class OnRectangles(HostOp):
+    """An op on a batch of matrices of any shape."""
+
     def extents(self, x: TensorSpec) -> tuple[Any, Any, Any]:
         """The rows, the columns, and the lesser of the two."""
         self.require_kind(x, "fc")

@@ -8,6 +8,7 @@ from graphdiff.ops.math.arithmetic import square
 from graphdiff.ops.math.powers import exp
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
+_WINITZKI = 0.147
 _REFINEMENTS = {"float32": 2, "float64": 4}
 """Halley steps: the first guess is furthest off in the far tail, where this many reach full precision."""
 
@@ -16,8 +17,8 @@ def _positive_root(a: ir.Value, complement: ir.Value) -> ir.Value:
     """The t with erf(t) = a, for a in [0, 1]. Of `a` and `complement`, which is 1 - a, the smaller must be exact."""
     # The first guess is Winitzki's, "A handy approximation for the error function and its inverse" (2008).
     logarithm = ir.log(complement * (1 + a))
-    middle = 2 / (math.pi * 0.147) + 0.5 * logarithm
-    t = ir.select(a < 0.01, a / _ERF_SLOPE, ir.sqrt(ir.sqrt(middle * middle - logarithm / 0.147) - middle))
+    middle = 2 / (math.pi * _WINITZKI) + 0.5 * logarithm
+    t = ir.select(a < 0.01, a / _ERF_SLOPE, ir.sqrt(ir.sqrt(middle * middle - logarithm / _WINITZKI) - middle))
     for _ in range(_REFINEMENTS[a.dtype.name]):
         # Scaling comes first: in the far tail the bare difference is denormal, and would be flushed.
         scale = ir.exp(t * t) * (1 / _ERF_SLOPE)

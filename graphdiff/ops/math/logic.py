@@ -89,7 +89,7 @@ class Select(SelectV2):
         try:
             shape: Any = merge_dims(x.shape, y.shape)
             if condition.rank == 1 and shape != ():
-                shape = shape and merge_dims(shape[:1], condition.shape) + shape[1:]
+                shape = None if shape is None else merge_dims(shape[:1], condition.shape) + shape[1:]
             elif condition.rank:
                 shape = merge_dims(shape, condition.shape)
         except ValueError as error:

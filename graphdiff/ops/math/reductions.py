@@ -22,20 +22,13 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
-from graphdiff.ops.arguments import index_list, known_integer, positive_axis, renamed
+from graphdiff.ops.arguments import distinct_axes, extent_list, known_integer, positive_axis, renamed
 from graphdiff.ops.arrays.broadcasting import shape_model
 from graphdiff.ops.arrays.fills import arange
 from graphdiff.ops.arrays.shapes import rank
 from graphdiff.ops.math.casts import cast, conj
 from graphdiff.ops.math.logic import equal
 from graphdiff.ops.math.scans import cumprod
-
-
-def _distinct_axes(axes: np.ndarray, rank: int) -> list[int]:
-    chosen = sorted(positive_axis(axis, rank) for axis in axes.ravel().tolist())
-    if len(set(chosen)) < len(chosen):
-        raise ValueError(f"axes {axes.tolist()} name one axis twice")
-    return chosen
 
 
 class OverAxes(Op):
@@ -50,7 +43,7 @@ class OverAxes(Op):
         values = axes.value
         if shape is None or values is None:
             return (None,) * len(shape) if shape is not None and self.keep_dims else None
-        chosen = _distinct_axes(values, len(shape))
+        chosen = distinct_axes(values.flat, len(shape))
         return tuple(1 if axis in chosen else n for axis, n in enumerate(shape) if self.keep_dims or axis not in chosen)
 
 
@@ -101,14 +94,14 @@ class Spread(OverAxes):
         return TensorSpec(x.dtype, model.shape)
 
     def lower(self, x: ir.Value, model: ir.Value, axes: np.ndarray) -> ir.Value:
-        chosen = _distinct_axes(axes, model.rank)
+        chosen = distinct_axes(axes.flat, model.rank)
         x = _averaged(x, model.shape, chosen) if self.forward_type == "Mean" else x
         return ir.broadcast_to(ir.reshape(x, [1 if i in chosen else n for i, n in enumerate(model.shape)]), model.shape)
 
 
 def _grouped_last(shape: ir.Shape, axes: np.ndarray) -> tuple[list[int], ir.Shape]:
     """The order that puts `axes` last, and the shape in which they are then one axis."""
-    chosen = _distinct_axes(axes, len(shape))
+    chosen = distinct_axes(axes.flat, len(shape))
     others = [axis for axis in range(len(shape)) if axis not in chosen]
     return others + chosen, (*(shape[axis] for axis in others), math.prod(shape[axis] for axis in chosen))
 
@@ -150,7 +143,7 @@ def reduce(op_type: str, tensor: Any, axis: Any, keepdims: Any, name: str | None
     axes = axis
     if axis is None:
         axes = arange(rank(x)) if x.spec.shape is None else range(x.spec.rank)
-    result = apply_op(op_type, [x, index_list(axes)], name, keep_dims=bool(keepdims))
+    result = apply_op(op_type, [x, extent_list(axes)], name, keep_dims=bool(keepdims))
     if axis is None and not keepdims:
         result.set_shape(())
     return result

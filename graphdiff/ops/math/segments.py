@@ -20,6 +20,7 @@ from graphdiff.graph import (
     dtypes,
     graph_of,
     merge_dims,
+    name_scope,
     register_op,
 )
 from graphdiff.ops.arguments import known_integer
@@ -123,16 +124,16 @@ def unsorted_segment_min(data: Any, segment_ids: Any, num_segments: Any, name: s
     return apply_op("UnsortedSegmentMin", [data, segment_ids, num_segments], name)
 
 
-def _member_counts(data: Tensor, ids: Any, count: Any) -> Tensor:
-    """For each element of a segment reduction, the number of elements that went into it."""
-    return unsorted_segment_sum(ones_like(data, dtypes.int32), ids, count)
+def _mean_divisors(data: Tensor, ids: Any, count: Any) -> Tensor:
+    """For each element of a segment reduction, the number of elements that went into it, or 1 if none did."""
+    return cast(maximum(unsorted_segment_sum(ones_like(data, dtypes.int32), ids, count), 1), data.dtype)
 
 
 def unsorted_segment_mean(data: Any, segment_ids: Any, num_segments: Any, name: str | None = None) -> Tensor:
     """Like `unsorted_segment_sum`, with the mean. An empty segment has 0."""
-    data = convert_to_tensor(data)
-    members = cast(maximum(_member_counts(data, segment_ids, num_segments), 1), data.dtype)
-    return truediv(unsorted_segment_sum(data, segment_ids, num_segments), members, name)
+    with name_scope(name, "UnsortedSegmentMean", [data, segment_ids]):
+        inputs = convert_to_tensor(data), segment_ids, num_segments
+        return unsorted_segment_sum(*inputs) / _mean_divisors(*inputs)
 
 
 def _sorted_inputs(data: Any, segment_ids: Any) -> tuple[Tensor, Tensor, Tensor]:
@@ -148,10 +149,9 @@ def segment_sum(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
 
 def segment_mean(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
     """Like `segment_sum`, with the mean. An empty segment has 0."""
-    data, ids, count = _sorted_inputs(data, segment_ids)
-    members = cast(maximum(_member_counts(data, ids, count), 1), data.dtype)
-    divide = truncatediv if data.dtype.is_integer else truediv
-    return divide(unsorted_segment_sum(data, ids, count), members, name or "SegmentMean")
+    inputs = _sorted_inputs(data, segment_ids)
+    divide = truncatediv if inputs[0].dtype.is_integer else truediv
+    return divide(unsorted_segment_sum(*inputs), _mean_divisors(*inputs), name or "SegmentMean")
 
 
 def segment_max(data: Any, segment_ids: Any, name: str | None = None) -> Tensor:
@@ -185,7 +185,7 @@ def bincount(
 
     The result has at least `minlength` elements, and values from `maxlength` up are not counted.
     """
-    with graph_of([arr, weights]).as_default():
+    with name_scope(None, "bincount", [arr, weights]):
         values = convert_to_tensor(arr, preferred_dtype=dtypes.int32)
         count = apply_op("BinCount", [values])
         if minlength is not None:
@@ -194,9 +194,7 @@ def bincount(
             count = minimum(count, cast(maxlength, dtypes.int64))
         ids = cast(values, dtypes.int64)
         terms = ones_like(ids, dtype) if weights is None else convert_to_tensor(weights)
-        return unsorted_segment_sum(
-            reshape(terms, [-1]), reshape(where_v2(ids < count, ids, -1), [-1]), count, "bincount"
-        )
+        return unsorted_segment_sum(reshape(terms, [-1]), reshape(where_v2(ids < count, ids, -1), [-1]), count)
 
 
 def _rows(segments: Tensor, op: Operation) -> Tensor:

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from codegen import ir
-from codegen.ir.functions import identity
 from graphdiff.graph import (
     NotDifferentiable,
     Op,
@@ -20,6 +19,7 @@ from graphdiff.graph import (
     merge_dims,
     register_op,
 )
+from graphdiff.ops.lookups import scatter_past_nan
 
 
 class Assignment(Op):
@@ -74,11 +74,9 @@ class ScatterRows(Op):
         indices = ir.reshape(ir.cast(indices, "int64"), (count, depth))
         self.check((indices >= 0) & (indices < extents), f"an index is out of range for shape {list(ref.shape)}")
         flat = ir.reduce("add", indices * [math.prod(extents[axis + 1 :]) for axis in range(depth)], [1])
-        if self.combiner in ("min", "max") and updates.dtype.kind == "f":  # TensorFlow passes over an update of NaN.
-            updates = ir.select(ir.equal(updates, updates), updates, identity(self.combiner, updates.dtype))
         rows = ir.reshape(ir.broadcast_to(-updates if self.negates else updates, places + row), (count, *row))
         table = ir.reshape(ref, (math.prod(extents), *row))
-        return ir.reshape(ir.scatter(self.combiner, table, flat, rows), ref.shape)
+        return ir.reshape(scatter_past_nan(self.combiner, table, flat, rows), ref.shape)
 
 
 class ScatterSlices(ScatterRows):
