@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import graphdiff as tf
+from graphdiff.compat.alias.modules import Alias
 from tests.support.expected import names
 
 layers = tf.keras.layers
@@ -86,4 +87,4 @@ def test_the_rest_of_keras_is_refused_with_what_to_use():
     with pytest.raises(NotImplementedError, match="train"):
         tf.keras.Sequential().compile("adam")
     with pytest.raises(AttributeError, match="dynamic_rnn"):
-        layers.LSTM(2)
+        Alias("tensorflow", tf).keras.layers.LSTM(2)
