@@ -209,6 +209,24 @@ def test_a_custom_gradient_may_use_and_differentiate_what_its_trip_computed(sess
     np.testing.assert_allclose(slope, [4 * np.cos(0.4) * np.cos(np.sin(0.4))])
 
 
+def test_the_gradient_of_a_custom_gradient_may_use_what_a_branch_or_a_trip_computed(session):
+    @tf.custom_gradient
+    def leaky(x):
+        y = tf.maximum(x, x / 2)
+
+        @tf.custom_gradient
+        def grad(dy):
+            return tf.where(y >= 0, dy, dy / 2), lambda ddx: tf.where(y >= 0, ddx, ddx / 2)
+
+        return y, grad
+
+    x = tf.placeholder(tf.float64, [])
+    branched = tf.cond(x < 9, lambda: tf.cond(x < 8, lambda: leaky(x), lambda: x), lambda: x)
+    looped = repeat(2, lambda i, h: leaky(2 * h + 3), x)
+    curvatures = [tf.gradients(tf.gradients(y * y, x), x)[0] for y in (branched, looped)]
+    assert session.run(curvatures, {x: -2}) == [2 * 0.5**2, 2 * 2**2]
+
+
 def test_an_optimizer_steps_inside_a_loop(session):
     v = tf.Variable(1.0)
 
