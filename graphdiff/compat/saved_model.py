@@ -10,6 +10,7 @@ from graphdiff.compat.namespaces import Namespace
 from graphdiff.export.graphdef.structure import parse_reference
 from graphdiff.formats.extras import require
 from graphdiff.formats.messages import message_class
+from graphdiff.formats.sizes import read_whole
 from graphdiff.formats.tensors import dtype_number, write_shape
 from graphdiff.train.checkpoints.writing import write_checkpoint
 
@@ -17,6 +18,7 @@ __all__ = ["SERVING", "load", "loader", "signature_constants", "simple_save", "t
 
 SERVING = "serve"
 _DEFAULT_SIGNATURE = "serving_default"
+_SCHEMA_VERSION = 1
 _MODEL, _VARIABLES = "saved_model.pb", "variables/variables"
 
 
@@ -33,7 +35,7 @@ def simple_save(
     folder, graph = Path(export_dir), session.graph
     if folder.exists() and any(folder.iterdir()):
         raise AssertionError(f"'{folder}' already exists and is not empty: give another folder")
-    model = message_class("SavedModel")(saved_model_schema_version=1)
+    model = message_class("SavedModel")(saved_model_schema_version=_SCHEMA_VERSION)
     meta = model.meta_graphs.add(meta_info_def={"tags": [SERVING]})
     signature, variables = meta.signature_def[_DEFAULT_SIGNATURE], graph.get_collection(tf.GraphKeys.GLOBAL_VARIABLES)
     signature.method_name, roots = "tensorflow/serving/predict", []
@@ -63,9 +65,11 @@ def simple_save(
 
 def _meta_graph(path: Path, tags: set[str]) -> Any:
     try:
-        model = message_class("SavedModel").FromString(path.read_bytes())
+        model = message_class("SavedModel").FromString(read_whole(path))
     except require("google.protobuf.message", "formats").DecodeError as error:
         raise OSError(f"'{path}' is not a SavedModel: {error}") from None
+    if (version := model.saved_model_schema_version) > _SCHEMA_VERSION:
+        raise OSError(f"'{path}' is a SavedModel of version {version}, and graphdiff reads up to {_SCHEMA_VERSION}")
     for meta in model.meta_graphs:
         if set(meta.meta_info_def.tags) == tags:
             return meta

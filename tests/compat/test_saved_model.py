@@ -27,7 +27,8 @@ def test_a_loaded_model_has_the_trained_values_and_trains_on(session, tmp_path):
         assert other.run("w:0") == 1
 
 
-def test_a_damaged_model_is_refused(session, tmp_path):
-    (tmp_path / "saved_model.pb").write_bytes(b"\xff" * 9)
-    with pytest.raises(OSError, match="not a SavedModel"):
+@pytest.mark.parametrize(("content", "reason"), [(b"\xff" * 9, "not a SavedModel"), (b"\x08\x02", "version 2")])
+def test_a_damaged_or_later_model_is_refused(session, tmp_path, content, reason):
+    (tmp_path / "saved_model.pb").write_bytes(content)
+    with pytest.raises(OSError, match=reason):
         tf.saved_model.loader.load(session, ["serve"], tmp_path)
