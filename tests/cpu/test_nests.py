@@ -6,21 +6,30 @@ import numpy as np
 import pytest
 
 from codegen.cpu.nests import emit_map, emit_reduction, emit_scan, emit_scatter
-from codegen.kernels import Access, Affine, Body, Bound, Buffer, Formula, Instruction, Map, Reduction, Scan, Scatter
+from codegen.kernels import (
+    Access,
+    Affine,
+    Body,
+    Bound,
+    Buffer,
+    Formula,
+    Instruction,
+    Map,
+    Reduction,
+    Scan,
+    Scatter,
+    passing,
+)
 from tests.support.accesses import Memory, hosts
+from tests.support.run_schedule import UFUNCS
 from tests.support.tasks import run_tasks
 
 F32, F64, I64 = map(np.dtype, ("f4", "f8", "i8"))
-UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
 
 
 @pytest.fixture(params=hosts())
 def host(request):
     return hosts()[request.param]
-
-
-def leaves(function, dtype, count=1):
-    return Body(tuple(Instruction(function, dtype, (), n) for n in range(count)), tuple(range(count)))
 
 
 def difference(dtype, first="load"):
@@ -91,7 +100,7 @@ def reduced(memory, host, kept, axes, source, combiner, threads):
     dtype = source.buffer.dtype
     offsets, out = memory.dense(kept, dtype), memory.dense(kept, dtype)
     finish = Formula(difference(dtype, "total"), (offsets,), (out,))
-    kernel = Reduction(kept, axes, Formula(leaves("load", dtype), (source,)), (combiner,), finish)
+    kernel = Reduction(kept, axes, Formula(passing("load", [dtype]), (source,)), (combiner,), finish)
     run_tasks(emit_reduction(kernel, host), memory.arrays, host, threads)
     return memory.read(out, kept), memory.read(offsets, kept)
 

@@ -7,7 +7,8 @@ import pytest
 from codegen import ir
 from codegen.passes.legalise import legalise
 from codegen.passes.simplify import simplify
-from tests.support.random_programs import assert_backend_agrees, random_program
+from tests.support.agreement import assert_backend_agrees
+from tests.support.random_programs import random_program
 from tests.support.reference_backends import PassBackend
 
 EVERY_HALF = np.arange(1 << 16, dtype=np.uint16).view(np.float16)

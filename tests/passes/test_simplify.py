@@ -7,8 +7,10 @@ from codegen import ir
 from codegen.ir.printer import format_program
 from codegen.passes.simplify import simplify
 from codegen.passes.simplify.engine import Rewriter, rewrite
+from tests.support.agreement import assert_backend_agrees
 from tests.support.drafts import Draft
-from tests.support.random_programs import assert_backend_agrees, random_program, random_row_program
+from tests.support.random_programs import random_program
+from tests.support.random_rows import random_row_program
 from tests.support.reference_backends import PassBackend
 
 SPECIAL = np.array([0.0, -0.0, 1.5, -2.75, np.inf, -np.inf, np.nan, 3e38, 1e-30], np.float32)

@@ -103,16 +103,13 @@ def check(case):
                 assert np.shape(value) == np.shape(expected)
                 np.testing.assert_allclose(value, expected, rtol=1e-11, atol=1e-13)
         assert np.isfinite(scalars).all()
+        point = dict(zip(tower.inputs, case.inputs, strict=True))
         for order, direction in enumerate(tower.directions, 1):
-            ahead, behind = (
-                run(
-                    *(
-                        v + step * direction[x] if x in direction else v
-                        for x, v in zip(tower.inputs, case.inputs, strict=True)
-                    )
-                )[1][order - 1]
-                for step in (STEP, -STEP)
-            )
+            ahead, behind = (run(*_moved(point, direction, step))[1][order - 1] for step in (STEP, -STEP))
             noise = 1e-8 * (1 + abs(scalars[order - 1]))
             difference = (ahead - behind) / (2 * STEP)
             np.testing.assert_allclose(scalars[order], difference, rtol=1e-6, atol=noise, err_msg=f"order {order}")
+
+
+def _moved(point, direction, step):
+    return [value + step * direction[x] if x in direction else value for x, value in point.items()]

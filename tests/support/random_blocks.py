@@ -109,12 +109,8 @@ class ControlDraft(Draft):
             return [("matrix", ir.gather(table, index))]
         # As a batch-major sequence is indexed.
         rows, columns = self.shapes["matrix"]
-        return [
-            (
-                "matrix",
-                ir.gather(ir.reshape(table, [self.length * rows, columns]), ir.iota([rows]) * self.length + index),
-            )
-        ]
+        flat = ir.reshape(table, [self.length * rows, columns])
+        return [("matrix", ir.gather(flat, ir.iota([rows]) * self.length + index))]
 
     def write_row(self, scope, table=None):
         table = self.some(scope, "table") if table is None else table

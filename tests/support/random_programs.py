@@ -6,11 +6,7 @@ import numpy as np
 
 from codegen import ir
 from codegen.ir.functions import FUNCTIONS
-from tests.support.agreement import Case, assert_backend_agrees
 from tests.support.drafts import MOST_ELEMENTS, Draft, loose_ends
-from tests.support.random_rows import random_row_program
-
-__all__ = ["Case", "assert_backend_agrees", "random_program", "random_row_program"]
 
 FLOATS = ("f4", "f8")
 DTYPES = (*FLOATS * 6, "?", "i1", "i2", "i4", "i4", "i8", "i8", "u1", "u2", "u4", "u8", "f2", "c8", "c16")
@@ -251,10 +247,8 @@ class ProgramDraft(Draft):
     def scatter(self, x):
         if x.rank == 0:
             return None
-        count, combiner = (
-            self.shape(1, min(1000, self.room(x) * max(1, x.shape[0]))),
-            self.pick([None, self.combiner(x)]),
-        )
+        count = self.shape(1, min(1000, self.room(x) * max(1, x.shape[0])))
+        combiner = self.pick([None, self.combiner(x)])
         updates = self.terms(combiner, self.like(x.dtype, count + x.shape[1:]))
         return ir.scatter(combiner, x, self.indices(x.shape[0], count), updates)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from codegen import ir, kernels
 from codegen.ir.functions import CONVERSIONS, FUNCTIONS, identity
+from tests.support import accesses
 from tests.support.error_bounds import wide
 
 UFUNCS = {"add": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -204,8 +205,7 @@ def _features(span, width):
 
 def _positions(affine, extents):
     assert 0 not in extents, "a kernel is empty"
-    terms = zip(affine.strides, np.indices(extents, sparse=True), strict=True)
-    return np.broadcast_to(np.int64(affine.offset) + sum(stride * index for stride, index in terms), extents)
+    return accesses.positions(affine, extents)
 
 
 def _for_sums(x):
