@@ -103,6 +103,20 @@ def test_equal_terms_of_a_weights_gradient_are_one_product():
     assert products(checked(feeds, [first + ir.sin(ir.contract(ir.transpose(y, [1, 0]), z)) + second + first])) == 2
 
 
+def test_terms_that_are_subtracted_share_their_product_too():
+    feeds = x, y, z = placeholders([9, 4], [9, 4], [9, 4])
+    first, second, third = (ir.contract(ir.transpose(x, [1, 0]), other) for other in (y, z, -ir.sin(y)))
+    assert products(checked(feeds, [-(first - (second - third))])) == 1
+
+
+def test_constant_factors_do_not_pile_up_along_a_deep_sweep():
+    feeds = x, y, s, w = placeholders([9, 4], [9, 4], [9, 1], [4, 4])
+    plain, scaled = x, x * s
+    for _ in range(12):
+        plain, scaled = ir.contract(plain * y * 30, w), ir.contract(scaled * 30 * y, w)
+    assert products(checked(feeds, [plain, scaled])) == 12
+
+
 def rows(x, start, stop=None):
     return ir.slice_axis(x, 0, slice(start, stop))
 

@@ -23,6 +23,8 @@ from codegen.passes.simplify.matching import uniform_number
 PRIME = 2**89 - 1
 LARGEST_FACTOR = 2**20
 """A base is never further than this from the value that it stands for, so it does not overflow in its place."""
+LARGEST_CARRIED_FACTOR = 2**8
+"""A larger one goes into the next product's base. It would otherwise grow with each layer of, say, `sin(30 * x)`."""
 MOST_SCALARS = 4
 WIDEST_CONSTANT = 1024
 
@@ -53,6 +55,7 @@ class Multiples(dict[ir.Value, Multiple]):
         self._random = Random(0)
         self._bases: dict[Hashable, Base] = {}
         self._ranks: dict[ir.Value, int] = {}
+        self._absorbed: dict[Hashable, float] = {}
 
     def __missing__(self, value: ir.Value) -> Multiple:
         self[value] = Multiple(self._opaque(value))
@@ -117,7 +120,13 @@ class Multiples(dict[ir.Value, Multiple]):
         if isinstance(base.value, ir.Constant) and isinstance(weights, ir.Constant) and base.value.shape[0] == 1:
             row = self._constant(*ir.evaluate([ir.contract(base.value, weights)]))
             return row and Multiple(row.base, row.factor * left.factor, left.scalars)
-        return left._replace(base=self._named((base, weights), lambda: ir.contract(base.value, weights), base))
+        is_carried = 1 / LARGEST_CARRIED_FACTOR <= abs(left.factor) <= LARGEST_CARRIED_FACTOR
+        absorbed = self._absorbed.setdefault((base, weights), 1.0 if is_carried else left.factor)
+
+        def write() -> ir.Value:
+            return ir.contract(base.value if absorbed == 1 else base.value * absorbed, weights)
+
+        return Multiple(self._named((base, weights), write, base), left.factor / absorbed, left.scalars)
 
     def _rearranged(self, value: ir.Value) -> Multiple | None:
         """A slice, pad or concatenation of the columns of matrices that are scaled alike."""
