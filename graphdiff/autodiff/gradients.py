@@ -26,6 +26,7 @@ from graphdiff.graph.blocks import Block
 from graphdiff.graph.collector import collector_paused
 from graphdiff.graph.errors import describe_failure
 from graphdiff.graph.nest import as_list
+from graphdiff.graph.restatement import Restatement
 from graphdiff.ops.arrays.broadcasting import broadcast_like
 from graphdiff.ops.arrays.fills import ones_like, zeros_like
 from graphdiff.ops.arrays.identity import identity
@@ -68,7 +69,7 @@ class GradientCall:
     differentiated: list[Operation]
     order: int
     is_plain: bool
-    """It had no `grad_ys` and no `stop_gradients`."""
+    """It had no `grad_ys` and no `stop_gradients`, and was in no scope that changes gradients."""
 
 
 def gradient_calls(graph: Graph) -> list[GradientCall]:
@@ -110,8 +111,11 @@ def gradients(
             homes = {y.op.block for y in targets}
             sources = [x if x.op.block in homes else _stand_in(x, graph.builder.scopes.block) for x in sources]
         sweep = _Sweep(graph, [graph.as_graph_element(y) for y in targets], sources, stops)
+        is_free = not stops and not graph.builder.scopes.change_gradients
+        is_plain = is_free and all(weight is None for weight in weights)
         with graph.builder.differentiating(None, sweep.order):
-            is_plain = not stops and all(weight is None for weight in weights)
+            if is_free and (restatement := sweep.restate_slopes(targets, sources)):
+                sweep = _Sweep(graph, targets, sources, stops, restatement=restatement)
             seeds = [sweep.seed(y, weight) for y, weight in zip(targets, weights, strict=True)]
             differentiated = [] if is_plain and sweep.run_in_taylor_mode(targets, sources) else sweep.run()
             results = [sweep.total(x) for x in sources]
@@ -153,11 +157,20 @@ class _Sweep:
     """The gradients that have reached each tensor so far."""
 
     def __init__(
-        self, graph: Graph, ys: list[Tensor], xs: list[Tensor], stops: set[Tensor], within: Block | None = None
+        self,
+        graph: Graph,
+        ys: list[Tensor],
+        xs: list[Tensor],
+        stops: set[Tensor],
+        within: Block | None = None,
+        restatement: Restatement | None = None,
     ) -> None:
         self.graph, self.stops = graph, stops
-        ops = ancestors(ys, xs, stops, within)
-        self.path, self.wanted = between(ops, xs, stops)
+        equals = restatement.equals if restatement else {}
+        ops = ancestors([*ys, *equals.values()], xs, {*stops, *equals}, within)
+        if restatement:
+            ops.sort(key=restatement.position)
+        self.path, self.wanted = between(ops, [*xs, *equals], stops)
         self.order = 1 + max((op.derivative_order for op in self.path), default=0)
         if within is not None:
             self.order = graph.builder.scopes.derivative[1]
@@ -165,8 +178,9 @@ class _Sweep:
         if self.order > 1:
             # What a call returned may be fed, so it stays apart from its twins.
             returned = {grad for call in gradient_calls(graph) for grad in call.results if isinstance(grad, Tensor)}
-            self.twins = Twins({*xs, *stops, *returned})
+            self.twins = Twins({*xs, *stops, *returned, *equals.values()})
             self.twins.add(ops)
+        self.twins.update(equals)
         self.arrived: defaultdict[Tensor, list[Gradient]] = defaultdict(list)
 
     def seed(self, y: Tensor, weight: Any) -> Gradient | None:
@@ -202,15 +216,24 @@ class _Sweep:
 
     def run_in_taylor_mode(self, ys: list[Tensor], xs: list[Tensor]) -> bool:
         """Do the work of `run` more cheaply, if that is possible."""
-        scopes = self.graph.builder.scopes
-        is_scoped = scopes.block or scopes.controls or scopes.gradient_types
-        if self.order < _FIRST_TAYLOR_ORDER or is_scoped or len(ys) != 1 or len(xs) != 1 or not self.arrived:
+        if self.order < _FIRST_TAYLOR_ORDER or len(ys) != 1 or len(xs) != 1 or not self.arrived:
             return False
         from graphdiff.autodiff.switch import in_taylor_mode  # It imports this module.
 
         if (gradient := in_taylor_mode(ys[0], xs[0], _FIRST_TAYLOR_ORDER)) is not None:
             self.arrived[xs[0]] = [gradient]
         return gradient is not None
+
+    def restate_slopes(self, ys: list[Tensor], xs: list[Tensor]) -> Restatement | None:
+        """If `xs` are weights and `ys` use derivatives of a network, cheaper forms of those derivatives."""
+        if self.order == 1 or any(x.op.type != "VariableV2" for x in xs):
+            return None
+        from graphdiff.autodiff.systems import in_forward_mode  # It imports this module.
+
+        if not (restatement := in_forward_mode(ys, self.wanted)).equals:
+            return None
+        self.graph.builder.restatements.append(restatement)
+        return restatement
 
     def _differentiate(self, op: Operation) -> None:
         for x, grad in zip(op.inputs, input_gradients(op, [self._incoming(op, y) for y in op.outputs]), strict=True):

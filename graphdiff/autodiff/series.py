@@ -5,7 +5,7 @@ the registered gradients give every order. Only products have a rule here, Leibn
 """
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from typing import Any
 
 from graphdiff.autodiff.forward import output_tangents
@@ -39,10 +39,13 @@ class NeedsNesting(Exception):
 
 
 class Series:
-    """Derivatives in `t` at 0, as `x` becomes `x + t * direction`. `None` stands for zero."""
+    """Derivatives in `t` at 0, as `x` becomes `x + t * direction`. `None` stands for zero.
 
-    def __init__(self, x: Tensor, direction: Tensor) -> None:
-        self._graph, self._x = x.graph, x
+    A tensor that has an entry in `equals` is differentiated in that form.
+    """
+
+    def __init__(self, x: Tensor, direction: Tensor, equals: Mapping[Tensor, Tensor] = {}) -> None:
+        self._graph, self._x, self._equals = x.graph, x, equals
         self._held: set[Tensor] = set()
         self._twins = Twins(self._held)
         """Gradients build the same functions again and again. Merging them makes the recurrences close."""
@@ -80,7 +83,7 @@ class Series:
         if order == 0:
             return y
         self._twins.add(self._graph.builder.operations[self._compared :])
-        y, self._compared = self._twins.get(y, y), self._graph.version
+        y, self._compared = self._equals.get(y, self._twins.get(y, y)), self._graph.version
         if y in self._meanings:
             base, done = self._meanings[y]
             return (yield base, done + order)

@@ -13,6 +13,7 @@ from graphdiff.graph.definition import OPS, TensorSpec, as_outputs, check_static
 from graphdiff.graph.devices import merge_devices, parse_device
 from graphdiff.graph.errors import describe_failure
 from graphdiff.graph.operation import Operation, Tensor, note_consumer
+from graphdiff.graph.restatement import Restatement
 from graphdiff.graph.shapes import check_rank
 from graphdiff.graph.source import user_line
 
@@ -43,6 +44,11 @@ class Scopes(threading.local):
     gradient_types: Mapping[str, str] = {}
     derivative: tuple[Operation | None, int] = (None, 0)
 
+    @property
+    def change_gradients(self) -> bool:
+        """Whether the ops of a gradient would be more than its formula."""
+        return bool(self.block or self.controls or self.gradient_types)
+
 
 class Builder:
     """The side of a graph that ops, gradients and sessions work with. Users see only the `Graph`."""
@@ -54,6 +60,7 @@ class Builder:
         self.by_name: dict[str, Operation] = {}
         self.initializers: dict[Tensor, Operation] = {}
         """For each variable, the op that gives it its initial value."""
+        self.restatements: list[Restatement] = []
         self.scopes = Scopes()
         self.lock = threading.RLock()
         self.finalized = False

@@ -22,6 +22,8 @@ class Needs(NamedTuple):
     """Of the ops that own blocks."""
     initializing: Collection[Operation]
     stand_ins: Mapping[Tensor, Tensor]
+    equals: Mapping[Tensor, Tensor]
+    """The tensors that this run computes in another form."""
     reads: dict[Tensor, Source]
     """Filled in as reads are resolved. Consumers go straight to what is read, so no stage copies a variable."""
 
@@ -47,7 +49,7 @@ class Effects:
 
     def resolve(self, op: Operation) -> Node:
         needs = self._needs
-        follows = [tensor.op for tensor in op.inputs if tensor not in needs.fed] + op.control_inputs
+        follows = [needs.equals.get(x, x).op for x in op.inputs if x not in needs.fed] + op.control_inputs
         after = 0
         for earlier in follows:
             after |= self._after.get(earlier, 0)
@@ -70,7 +72,7 @@ class Effects:
         if tensor in self._needs.fed:
             return Fed(tensor)
         if tensor.op.type != "VariableV2":
-            return self._needs.reads.get(tensor, tensor)
+            return self._needs.reads.get(tensor, self._needs.equals.get(tensor, tensor))
         writes = visible & self._writes_to.get(tensor, 0)
         return self._written[writes.bit_length() - 1] if writes else self._start(tensor)
 

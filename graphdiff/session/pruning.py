@@ -1,13 +1,14 @@
 """Which ops a run needs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from graphdiff.graph import Operation, Tensor
 from graphdiff.graph.blocks import Block, sources_of
 from graphdiff.graph.errors import InvalidArgumentError
+from graphdiff.graph.restatement import Restatement
 from graphdiff.session.effects import Effects, Needs, is_initializer
 from graphdiff.session.nodes import Node, Source
 
@@ -29,18 +30,33 @@ def prune(
     fed: Collection[Tensor],
     has_value: Callable[[Operation], bool],
 ) -> PrunedGraph:
-    search = _Search(fed)
-    ops = search.needed([*fetches, *_awaited(targets)])
+    roots = [*fetches, *_awaited(targets)]
+    search = _Search(fed, {})
+    ops = search.needed(roots)
+    if (restated := _restated(ops, fed)).equals:
+        search = _Search(fed, restated.equals)
+        ops = search.needed(roots)
     initializing, stand_ins = _initial_values(ops, search, has_value)
     members: dict[Block | None, list[Operation]] = defaultdict(list)
-    for op in sorted(ops | initializing, key=lambda op: op.index):
+    for op in sorted(ops | initializing, key=restated.position):
         if op.type == "Placeholder":
             raise InvalidArgumentError.at(op, f"this placeholder ({op.outputs[0].spec}) must be fed")
         if op.type != "LoopVariable":
             members[op.block].append(op)
-    effects = Effects(Needs(fed, members, search.outputs, initializing, stand_ins, {}))
+    effects = Effects(Needs(fed, members, search.outputs, initializing, stand_ins, restated.equals, {}))
     nodes = [effects.resolve(op) for op in members[None]]
     return PrunedGraph(nodes, [effects.source_of(tensor) for tensor in fetches], effects.latest, bool(stand_ins))
+
+
+def _restated(ops: set[Operation], fed: Collection[Tensor]) -> Restatement:
+    """The new forms that these ops need some of anyway. To feed a part of a gradient is to ask for the old forms."""
+    chosen = Restatement()
+    if ops and not any(x.op.derivative_order for x in fed):
+        for restatement in next(iter(ops)).graph.builder.restatements:
+            if not ops.isdisjoint(restatement.places):
+                chosen.equals |= restatement.equals
+                chosen.places |= restatement.places
+    return chosen
 
 
 def _awaited(ops: Sequence[Operation]) -> list[Operation | Tensor]:
@@ -51,8 +67,8 @@ def _awaited(ops: Sequence[Operation]) -> list[Operation | Tensor]:
 class _Search:
     """Goes into blocks one output at a time, so a loop keeps no variable and no tape that nothing needs."""
 
-    def __init__(self, fed: Collection[Tensor]) -> None:
-        self.fed = fed
+    def __init__(self, fed: Collection[Tensor], equals: Mapping[Tensor, Tensor]) -> None:
+        self.fed, self._equals = fed, equals
         self.outputs: set[Tensor] = set()
         """Of ops that own blocks."""
 
@@ -64,9 +80,10 @@ class _Search:
         while pending:
             op = pending.pop()
             if isinstance(op, Tensor):
-                tensor, op = op, op.op
-                if tensor in fed:
+                if op in fed:
                     continue
+                tensor = self._equals.get(op, op)
+                op = tensor.op
                 if op.blocks and tensor not in outputs:
                     outputs.add(tensor)
                     pending += sources_of(tensor)

@@ -70,7 +70,7 @@ WORK = {
     physics.learned_points: [(6, 3)],
     physics.one_batch_in_parts: [(6, 3)],
     physics.third_derivative: [(8, 4)],
-    physics.schrodinger: [(9, 4)],
+    physics.schrodinger: [(8, 4)],
     physics.navier_stokes: [(20, 10)],
     physics.fourier_features: [(6, 3)],
     physics.operator_network: [(6, 3)],
@@ -109,7 +109,7 @@ ACTIVATIONS = {
 def test_any_activation_will_do(name):
     plan = checked(lowered(physics.constant_batch, activation=ACTIVATIONS[name]))
     # No scale is moved through a choice, which may be there to keep an infinity out.
-    assert list(map(work, regions(plan))) == [(8, 4) if "elu" in name else (6, 3)]
+    assert list(map(work, regions(plan))) == [{"elu": (8, 4), "cubed relu": (7, 3)}.get(name, (6, 3))]
 
 
 @pytest.mark.parametrize("build", [physics.skip_connections, physics.eikonal, physics.columns, physics.jacobian])

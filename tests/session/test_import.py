@@ -10,7 +10,7 @@ LIBRARIES = """llvmlite networkx scipy cuda onnx google mpi4py numpy.random nump
     hashlib json logging subprocess tempfile unittest"""
 COMPILER = "codegen.cpu codegen.ptx codegen.llvm codegen.passes codegen.kernels"
 RARELY_USED = """graphdiff.export graphdiff.distributed graphdiff.compat.layers graphdiff.compat.contrib
-    graphdiff.compat.keras graphdiff.session.inspection.explanation graphdiff.session.profiling graphdiff.session.nan_search"""
+    graphdiff.compat.keras graphdiff.session.inspection.explanation graphdiff.autodiff.systems"""
 
 PROBE = """
 import sys, numpy
