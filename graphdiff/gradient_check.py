@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from graphdiff.autodiff.gradients import gradient_calls, gradients
+from graphdiff.autodiff.gradients import gradients
+from graphdiff.autodiff.sweep import gradient_calls
 from graphdiff.graph import GRADIENTS, Tensor, convert_to_tensor, dtypes, get_default_session, graph_of
 from graphdiff.graph.nest import flatten
 from graphdiff.ops.math.arithmetic import add_n

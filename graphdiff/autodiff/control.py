@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from graphdiff.autodiff.gradients import Gradient, add_gradients, backpropagate
 from graphdiff.autodiff.paths import ancestors, between
 from graphdiff.autodiff.recall import link
+from graphdiff.autodiff.sweep import Gradient, add_gradients, backpropagate
 from graphdiff.graph import IndexedSlices, Operation, RegisterGradient, Tensor, convert_to_tensor, dtypes
 from graphdiff.graph.blocks import Block
 from graphdiff.ops.arrays.fills import zeros

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from graphdiff.autodiff.gradients import backpropagate, gradients, input_gradients, source_of
+from graphdiff.autodiff.gradients import gradients, source_of
 from graphdiff.autodiff.paths import can_have_gradient, read_inputs
+from graphdiff.autodiff.sweep import backpropagate, input_gradients
 from graphdiff.graph import (
     GRADIENTS,
     Operation,

@@ -11,9 +11,9 @@ agree up to rounding, and up to where NaN appears beside an infinite derivative.
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
-from graphdiff.autodiff.gradients import GradientCall, backpropagate, gradient_calls
 from graphdiff.autodiff.paths import ancestors, can_have_gradient, has_users_gradient, read_inputs
 from graphdiff.autodiff.series import Series
+from graphdiff.autodiff.sweep import GradientCall, backpropagate, gradient_calls
 from graphdiff.graph import GRADIENTS, Tensor, convert_to_tensor
 from graphdiff.ops.arrays.fills import ones_like
 from graphdiff.ops.arrays.identity import identity

@@ -49,13 +49,12 @@ def prune(
 
 
 def _restated(ops: set[Operation], fed: Collection[Tensor]) -> Restatement:
-    """The new forms that these ops need some of anyway. To feed a part of a gradient is to ask for the old forms."""
+    """The cheaper forms of the gradients among `ops`."""
     chosen = Restatement()
-    if ops and not any(x.op.derivative_order for x in fed):
-        for restatement in next(iter(ops)).graph.builder.restatements:
-            if not ops.isdisjoint(restatement.places):
-                chosen.equals |= restatement.equals
-                chosen.places |= restatement.places
+    for restatement in next(iter(ops)).graph.builder.restatements if ops else ():
+        if not ops.isdisjoint(restatement.gradients) and restatement.holds_with(fed):
+            chosen.equals |= restatement.equals
+            chosen.places |= restatement.places
     return chosen
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphdiff as tf
-from graphdiff.autodiff.gradients import gradient_calls
+from graphdiff.autodiff.sweep import gradient_calls
 
 AT = np.array([-1.5, 0.0, 0.5])
 

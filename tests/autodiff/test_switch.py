@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import graphdiff as tf
-from graphdiff.autodiff.gradients import gradient_calls
+from graphdiff.autodiff.sweep import gradient_calls
 from tests.support.derivatives import uniform
 
 X, W = uniform((5, 2)), uniform((2, 3))

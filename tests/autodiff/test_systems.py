@@ -28,12 +28,20 @@ def seeded(y, x):
     return tf.gradients(y, x, tf.ones_like(y))[0]
 
 
-def network(h, outputs, activation=tf.tanh, seed=0):
+def draw_weights(inputs, outputs, seed=0):
     rng = np.random.default_rng(seed)
-    for width in 5, 5, outputs:
-        h = h @ tf.Variable(rng.normal(0, 0.6, (int(h.shape[1]), width))) + tf.Variable(rng.normal(0, 0.3, width))
-        h, output = activation(h), h
-    return output
+    shapes = (inputs, 5), (5, 5), (5, outputs)
+    return [(tf.Variable(rng.normal(0, 0.6, shape)), tf.Variable(rng.normal(0, 0.3, shape[1]))) for shape in shapes]
+
+
+def layers(h, weights, activation):
+    for w, b in weights[:-1]:
+        h = activation(h @ w + b)
+    return h @ weights[-1][0] + weights[-1][1]
+
+
+def network(h, outputs, activation=tf.tanh):
+    return layers(h, draw_weights(int(h.shape[1]), outputs), activation)
 
 
 def mean_square(x):
@@ -93,16 +101,26 @@ def test_a_mixed_derivative_is_restated():
     assert agree_with_reverse_mode(waves_with())
 
 
-def test_a_run_computes_only_one_form(session):
-    x, t = columns()
-    loss = waves(plain, x, t)
+def test_a_step_and_its_loss_take_one_sweep_each_way_for_all_outputs(session):
+    (t,) = columns(1)
+    loss = sum(mean_square(plain(u, t) - u) for u in tf.split(network(t, 4), 4, 1))
     step = tf.train.AdamOptimizer().minimize(loss)
     session.run(tf.global_variables_initializer())
+    program = str(session.explain([step, loss], {t: T}).ir)
+    assert program.count(f"[{ROWS}, 4] = contract") == 2
+    assert program.count(f"[{ROWS}, 5] = contract") == 6
 
-    def products(fetches):
-        return str(session.explain(fetches, {x: X, t: T}).ir).count(f"[{ROWS}, 5] = contract")
 
-    assert products([step, loss]) == products(step)
+@pytest.mark.parametrize("fed", [None, 0, 2])
+def test_a_network_that_is_built_for_each_output_may_be_fed_apart(fed):
+    def build(slope):
+        (t,) = columns(1)
+        first, last = (tf.Variable(uniform(shape)) for shape in [(1, 5), (5, 3)])
+        hidden = [tf.tanh(2 * t @ first) for _ in range(3)]
+        loss = mean_square(tf.add_n([slope((h @ last)[:, k], t) for k, h in enumerate(hidden)]))
+        return loss, {t: T} | ({} if fed is None else {hidden[fed]: uniform((ROWS, 5))})
+
+    assert agree_with_reverse_mode(build)
 
 
 def overridden(h):
@@ -157,6 +175,15 @@ def test_a_fed_derivative_is_used(fed):
         parts = [whole[:, 1:] for whole in slopes]
         given = {slopes[0]: np.hstack([T, X])} if fed == "whole" else {parts[0]: X}
         return mean_square(parts[0] * parts[1] + parts[2]), {xt: np.hstack([X, T]), **given}
+
+    assert agree_with_reverse_mode(build)
+
+
+def test_a_fed_layer_needs_no_points():
+    def build(slope):
+        (t,) = columns(1)
+        fields = tf.split(network(squashed := tf.tanh(t), 3), 3, 1)
+        return mean_square(tf.add_n([slope(u, t) for u in fields])), {squashed: T}
 
     assert agree_with_reverse_mode(build)
 
@@ -242,8 +269,9 @@ def random_system(seed, slope):
     scaled = points * rng.uniform(0.5, 2, count) - 0.1
     layer = pick(list(SPOILERS.values())) if rng.random() < 0.1 else tf.identity
     activation, outputs = pick(LAYERS), int(rng.integers(2, 5))
-    y = network(scaled, outputs, lambda z: layer(activation(z)), seed)
-    terms = [(pick(COLUMNS)(y, k), 0) for k in range(outputs)]
+    weights = draw_weights(count, outputs, seed)
+    copies = [layers(scaled, weights, lambda z: layer(activation(z))) for _ in range(pick([1, 1, 2]))]
+    y, terms = copies[0], [(pick(COLUMNS)(pick(copies), k), 0) for k in range(outputs)]
     for index in range(rng.integers(outputs, outputs + 5)):
         (u, order), (v, other) = terms[index] if index < outputs else pick(terms), pick(terms)
         if order + other < 3:

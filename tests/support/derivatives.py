@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import graphdiff as tf
-from graphdiff.autodiff.gradients import gradient_calls
+from graphdiff.autodiff.sweep import gradient_calls
 from graphdiff.graph.nest import as_list
 
 STEP = 1e-5

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from graphdiff.autodiff.gradients import input_gradients
+from graphdiff.autodiff.sweep import input_gradients
 from graphdiff.autodiff.vectorizing.restating import Restatement, repeated
 from graphdiff.autodiff.vectorizing.survey import Survey
 from graphdiff.graph import (

@@ -1,0 +1,1 @@
+"""Systems of equations: networks with several outputs, whose derivatives are cheaper in forward mode."""
