@@ -44,7 +44,7 @@ _LOWERABLE = re.compile(
 )
 _SYMBOL = re.compile(r"[A-Za-z][\w$]*|[_$][\w$]+", re.ASCII)
 _LOCAL_LINKAGES = (llvm.Linkage.internal, llvm.Linkage.private)
-_LAUNCH_BOUND = re.compile(r'"nvvm\.(maxntid|minctasm|maxnreg)"="(\d+)"')
+_LAUNCH_BOUND = re.compile(r'"nvvm\.(maxntid|minctasm)"="(\d+)"')
 _KERNEL = re.compile(r"^\s*define [^@\n]*\bptx_kernel void @\"?([\w$]+)\"?\(", re.MULTILINE)
 
 

@@ -6,26 +6,13 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from codegen.ir import Program
-from codegen.kernels import (
-    Access,
-    Affine,
-    Buffer,
-    Formula,
-    Map,
-    Reduction,
-    Scatter,
-    Schedule,
-    Tuning,
-    copying,
-    dense,
-    passing,
-)
+from codegen.kernels import Buffer, Map, Scatter, Schedule, Tuning, copying, dense
 from codegen.passes.memory import across_loops, plan_arena
 from codegen.passes.pipeline import schedule
 from codegen.ptx.control import Course, Router
-from codegen.ptx.kernels import jobs_for
 from codegen.ptx.kernels.job import Card, Job
 from codegen.ptx.kernels.maps import map_jobs
+from codegen.ptx.kernels.reductions import total_jobs
 from codegen.ptx.kernels.scatters import scatter_jobs
 from codegen.ptx.launches import Bundle, arrange, bundle
 from codegen.sizes import round_up
@@ -74,9 +61,9 @@ def make_plan(program: Program, card: Card) -> Plan:
     }
     first = [job for feed in scheduled.feeds if feed in staged for job in _copy(staged[feed], feed, card)]
     router, guard, judging = Router(card), None, []
-    if scheduled.verdicts and scheduled.commit:
+    if (verdicts := scheduled.verdicts) and scheduled.commit:
         guard = Buffer("temporary", np.dtype(bool), 1)
-        judging = jobs_for(_all(scheduled.verdicts, guard), card)
+        judging = total_jobs(dense(verdicts, [verdicts.size]), verdicts.size, "min", guard, (), card)
     course = router.route(scheduled.kernels, first, judging)
     work = [job for level in router.levels for job in level]
     last = [job for kernel in scheduled.commit if isinstance(kernel, Map) for job in map_jobs(kernel, card, guard)]
@@ -93,12 +80,6 @@ def make_plan(program: Program, card: Card) -> Plan:
 
 def _copy(source: Buffer, target: Buffer, card: Card) -> list[Job]:
     return map_jobs(Map((source.size,), copying(dense(source, [source.size]), dense(target, [target.size]))), card)
-
-
-def _all(verdicts: Buffer, target: Buffer) -> Reduction:
-    terms = Formula(passing("load", [verdicts.dtype]), (dense(verdicts, [verdicts.size]),))
-    finish = Formula(passing("total", [verdicts.dtype]), (), (Access(target, Affine(0, ())),))
-    return Reduction((), (verdicts.size,), terms, ("min",), finish)
 
 
 def locate(

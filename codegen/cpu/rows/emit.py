@@ -27,12 +27,12 @@ PIECE = 1024
 
 def tuning(host: Host) -> Tuning:
     """What the passes should know about this back end."""
-    # Every tile reads all the weights, which stays cheap while one matrix is about the size of L2. Every chunk has its
-    # own copy of their gradients, which only a large batch repays.
-    # With its weights packed ahead, a product of 32 rows is at full speed in a loop, and its result stays in the cache.
     return Tuning(
+        # With weights packed ahead, a product of 32 rows is at full speed in a loop, and its result stays in the cache.
         most_rows_hoisted=31,
+        # Every tile reads all the weights, which stays cheap while one matrix is about the size of L2.
         widest_row_product=max(512, math.isqrt(host.l2_bytes // 4)),
+        # Every chunk has its own copy of the weights' gradients, which only a large batch repays.
         widest_product_of_few_rows=128,
     )
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from codegen.cpu.products.blocks import Block, multiply_add, tallest_block, zeros
 from codegen.cpu.routines import CACHE_LINE, prefetch
-from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, split
+from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, matrix_cycles
 from codegen.cpu.task import Address, Argument, Routine
 from codegen.kernels import RowProduct, Span
 from codegen.llvm.builder import Index, Register
@@ -84,10 +84,4 @@ def _choose_block(tiling: Tiling, dtype: np.dtype, width: int) -> Block:
     """Its height is in features, and its width in vectors of rows."""
     vectors = tiling.rows // tiling.lanes(dtype)
     blocks = [tallest_block(tiling.host, count, TALLEST_BLOCK) for count in (1, 2, 4) if count <= vectors]
-
-    def cycles(block: Block) -> float:
-        return (
-            sum(Block(size, block.width).cycles * number for size, number in split(width, block.height)) / block.width
-        )
-
-    return min(blocks, key=cycles)
+    return min(blocks, key=lambda block: matrix_cycles(block, width, block.width) / block.width)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from codegen.cpu.host import Host
+from codegen.cpu.products.blocks import Block
 from codegen.cpu.routines import TABLE, Arguments, begin, end
 from codegen.cpu.task import Argument, Routine
 from codegen.kernels import Span
@@ -58,6 +59,12 @@ def split(count: int, most: int) -> list[tuple[int, int]]:
     blocks = ceil_div(count, most)
     size, larger = divmod(count, blocks)
     return [(size + extra, number) for extra, number in ((1, larger), (0, blocks - larger)) if number]
+
+
+def matrix_cycles(block: Block, height: int, width: int) -> float:
+    """For a matrix of such blocks, with smaller ones where they do not divide it."""
+    heights, widths = split(height, block.height), split(width, block.width)
+    return sum(Block(h, w).cycles * down * across for h, down in heights for w, across in widths)
 
 
 def each_block(function: Function, count: int, most: int) -> Iterator[tuple[Index, int]]:

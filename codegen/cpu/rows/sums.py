@@ -8,7 +8,7 @@ import numpy as np
 from codegen.cpu.products.blocks import Block, concatenate, load_transposed, multiply_add, tallest_block, zeros
 from codegen.cpu.routines import first_lanes, prefetch
 from codegen.cpu.rows.accumulators import Accumulator
-from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, split
+from codegen.cpu.rows.steps import Call, Step, Tiling, each_block, matrix_cycles, split
 from codegen.cpu.task import Argument, Routine
 from codegen.kernels import RowSum, Span, Tile
 from codegen.llvm.builder import Pointer, Register
@@ -70,12 +70,6 @@ def _add_rows(tiling: Tiling, dtype: np.dtype) -> Routine:
     return step.end(f"row sum {dtype}")
 
 
-def _cycles(block: Block, height: int, width: int) -> float:
-    """For a matrix of such blocks, with smaller ones where they do not divide it."""
-    heights, widths = split(height, block.height), split(width, block.width)
-    return sum(Block(h, w).cycles * down * across for h, down in heights for w, across in widths)
-
-
 @lru_cache(1024)
 def _add_by_lane(
     tiling: Tiling, dtype: np.dtype, height: int, width: int, left_stride: int, right_stride: int
@@ -86,7 +80,8 @@ def _add_by_lane(
 
     def cost(block: Block) -> float:
         # Each size of block is more code to compile.
-        return _cycles(block, height, width) * (1 + len(split(height, block.height) + split(width, block.width)) / 40)
+        sizes = split(height, block.height) + split(width, block.width)
+        return matrix_cycles(block, height, width) * (1 + len(sizes) / 40)
 
     block = min((tallest_block(tiling.host, count, 10) for count in (2, 3, 4, 5)), key=cost)
     for i, down in each_block(function, height, block.height):
@@ -105,7 +100,7 @@ def _add_by_lane(
 
 def _rearranged_block(tiling: Tiling, shape: Accumulator) -> Block:
     blocks = (tallest_block(tiling.host, count, 12) for count in (2, 3, 4))
-    return min(blocks, key=lambda block: _cycles(block, shape.height, shape.line_vectors))
+    return min(blocks, key=lambda block: matrix_cycles(block, shape.height, shape.line_vectors))
 
 
 @lru_cache(1024)

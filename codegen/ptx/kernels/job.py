@@ -30,7 +30,7 @@ class Card(NamedTuple):
 
     @property
     def copies_asynchronously(self) -> bool:
-        return int(self.architecture.removeprefix("sm_").rstrip("af")) >= 80
+        return int(self.architecture.removeprefix("sm_")) >= 80
 
 
 @dataclass(eq=False, kw_only=True)

@@ -12,7 +12,7 @@ import numpy as np
 
 from codegen.ir import Combiner, Shape
 from codegen.ir.functions import identity
-from codegen.kernels import Buffer, Formula, Reduction, dense, passing, pick_axes
+from codegen.kernels import Access, Buffer, Formula, Reduction, dense, passing, pick_axes
 from codegen.llvm.bodies import apply
 from codegen.llvm.builder import Register
 from codegen.ptx.kernels.formulas import evaluate, execute, with_leading_axis
@@ -130,6 +130,13 @@ def reduction_jobs(kernel: Reduction, card: Card) -> list[Job]:
     )
     label = f"reduce {list(kernel.kept)} over {list(kernel.reduced)}"
     return [Job(label, routine, table, ceil_div(kept, THREADS // team) * splits, 8 * THREADS * len(dtypes)), *later]
+
+
+def total_jobs(source: Access, count: int, combiner: Combiner, target: Buffer, kept: Shape, card: Card) -> list[Job]:
+    """Combine `count` stored terms into each element of `target`. `source` is over `(*kept, count)`."""
+    terms = Formula(passing("load", [target.dtype]), (source,))
+    finish = Formula(passing("total", [target.dtype]), (), (dense(target, kept),))
+    return reduction_jobs(Reduction(kept, (count,), terms, (combiner,), finish), card)
 
 
 def split_finish(

@@ -11,9 +11,7 @@ from codegen.kernels import (
     Affine,
     Bound,
     Buffer,
-    Formula,
     Map,
-    Reduction,
     RowMap,
     RowReduce,
     RowRegion,
@@ -23,11 +21,10 @@ from codegen.kernels import (
     Tile,
     copying,
     dense,
-    passing,
 )
 from codegen.ptx.kernels.job import Card, Job, Part, Table
 from codegen.ptx.kernels.maps import map_jobs
-from codegen.ptx.kernels.reductions import reduction_jobs
+from codegen.ptx.kernels.reductions import total_jobs
 from codegen.ptx.kernels.rows.geometry import Geometry, choose_geometry
 from codegen.ptx.kernels.rows.residency import Item, Weights, plan_residency, split_phases
 from codegen.ptx.kernels.rows.routine import Call, Place, RegionRoutine
@@ -43,10 +40,11 @@ class _Planner:
     def __init__(self, region: RowRegion, card: Card) -> None:
         self.card, self.geometry = card, choose_geometry(region, card)
         self.table, self.phases = Table(), split_phases(list(_single_terms(region)))
-        self.weights = list(dict.fromkeys(Weights.of(s) for s in region.steps if isinstance(s, RowMap) and s.product))
-        self.weight_offsets, self.weights_bytes = _stack({w: self._packed_bytes(w) for w in self.weights})
+        weights = (Weights.of(step) for step in region.steps if isinstance(step, RowMap) and step.product)
+        packed = {each: self._packed_bytes(each) for each in weights}
+        self.weight_offsets, self.weights_bytes = _stack(packed)
         self.sum_offsets, self.sums_bytes = _stack({target: target.nbytes for target in region.sums})
-        self.nbytes: dict[Item, int] = {w: self._packed_bytes(w) for w in self.weights}
+        self.nbytes: dict[Item, int] = dict(packed.items())
         self.nbytes |= {tile: self.geometry.tile_bytes(tile) for step in region.steps for tile in step.writes}
         self.residency = plan_residency(self.phases, self.nbytes, self.geometry.shared_capacity(card))
         self._begun: set[Buffer] = set()
@@ -85,8 +83,7 @@ class _Planner:
             product = Product(_in_tile(step.product.source), step.product.depth)
             places += [self._source(step.product.source, phase), self._nearest(Weights.of(step), phase)]
         for load in step.loads:
-            near = self._source(load, phase).anywhere() if isinstance(load, Span) else None
-            places.append(near or self._in_table(load, written=False))
+            places.append(self._source(load, phase).anywhere() if isinstance(load, Span) else self._in_table(load))
         results, stores = [], []
         for result, store in zip(step.body.results, step.stores, strict=True):
             targets = self._targets(store, phase) if isinstance(store, Span) else [self._in_table(store, written=True)]
@@ -98,8 +95,7 @@ class _Planner:
             MapStep(step.width, body, product, tuple(map(_operand, step.loads)), tuple(stores)), "rows", (*places,)
         )
 
-    def _in_table(self, access: Span | Access, written: bool) -> Place:
-        assert isinstance(access, Access)
+    def _in_table(self, access: Access, *, written: bool = False) -> Place:
         buffer, (offset, (row_stride, _)), _ = access
         unit = 1 if buffer.kind == "counting" else buffer.dtype.itemsize
         return Place("table", self.table.address(buffer, offset, written=written), row_stride * unit)
@@ -175,7 +171,9 @@ def region_jobs(region: RowRegion, card: Card) -> list[Job]:
         jobs += map_jobs(_packing(weights, geometry, packed, offset), card)
     jobs.append(Job(label, routine, table, blocks, residency.shared_bytes, geometry.threads, geometry.resident_blocks))
     for target, offset in planner.sum_offsets.items():
-        jobs += reduction_jobs(_adding_up(sums, offset, blocks, target), card)
+        strides = 1, planner.sums_bytes // target.dtype.itemsize
+        partials = Access(Part.of(sums, offset, target.dtype), Affine(0, strides))
+        jobs += total_jobs(partials, blocks, "add", target, (target.size,), card)
     return jobs
 
 
@@ -187,11 +185,3 @@ def _packing(weights: Weights, geometry: Geometry, packed: Buffer, offset: int) 
     exists = Bound(Affine(0, (0, 1, dealing.groups)), weights.width)
     source = Access(buffer, Affine(start, (depth_stride, stride, stride * dealing.groups)), (exists,))
     return Map(extents, copying(source, dense(Part.of(packed, offset, buffer.dtype), extents)))
-
-
-def _adding_up(sums: Buffer, offset: int, blocks: int, target: Buffer) -> Reduction:
-    part = Part.of(sums, offset, target.dtype)
-    partials = Access(part, Affine(0, (1, sums.nbytes // blocks // target.dtype.itemsize)))
-    terms = Formula(passing("load", [target.dtype]), (partials,))
-    finish = Formula(passing("total", [target.dtype]), (), (dense(target, [target.size]),))
-    return Reduction((target.size,), (blocks,), terms, ("add",), finish)

@@ -33,6 +33,10 @@ Ownership = tuple[int, int] | None
 """Two steps with equal ownership of a tile give each element to the same thread. None: threads read each other's."""
 
 
+def _ownership(step: RowMap, span: Span) -> Ownership:
+    return (step.width, span.start) if span.stride == 1 or step.width == 1 else None
+
+
 def _reads(step: RowStep) -> Iterator[tuple[Item, Ownership]]:
     if not isinstance(step, RowMap):
         yield from ((tile, None) for tile in step.reads)
@@ -40,18 +44,14 @@ def _reads(step: RowStep) -> Iterator[tuple[Item, Ownership]]:
     if step.product:
         yield step.product.source.tile, None
         yield Weights.of(step), None
-    for span in step.loads:
-        if isinstance(span, Span):
-            yield span.tile, (step.width, span.start) if span.stride == 1 or step.width == 1 else None
+    yield from ((span.tile, _ownership(step, span)) for span in step.loads if isinstance(span, Span))
 
 
 def _writes(step: RowStep) -> Iterator[tuple[Tile, Ownership]]:
     if isinstance(step, RowReduce):
         yield step.target.tile, (1, step.target.start)
     elif isinstance(step, RowMap):
-        for span in step.stores:
-            if isinstance(span, Span):
-                yield span.tile, (step.width, span.start) if span.stride == 1 or step.width == 1 else None
+        yield from ((span.tile, _ownership(step, span)) for span in step.stores if isinstance(span, Span))
 
 
 def split_phases(steps: Sequence[RowStep]) -> list[list[RowStep]]:
