@@ -210,6 +210,32 @@ def test_restated_derivatives_reach_branches_loops_and_host_steps():
     assert agree_with_reverse_mode(build)
 
 
+def test_a_custom_gradient_in_a_loop_has_its_effect_once(session):
+    (t,), count = columns(1), tf.Variable(0, trainable=False)
+    a, b, c = (plain(u, t) for u in tf.split(network(t, 3), 3, 1))
+
+    def counted(grad):
+        with tf.control_dependencies([count.assign_add(1)]):
+            return tf.identity(grad)
+
+    same = tf.custom_gradient(lambda h: (h * 1, counted))
+    looped = tf.while_loop(lambda i, _: i < 1, lambda i, h: (i + 1, same(h)), (0, a))[1]
+    grads = tf.gradients(mean_square(looped + b * c), tf.trainable_variables()[:2])
+    session.run(tf.global_variables_initializer())
+    session.run(tf.tuple(grads), {t: T})
+    assert session.run(count) == 1
+
+
+def test_points_may_have_less_precision_than_the_network(graph, session):
+    t = tf.constant(T, tf.float32)
+    fields = tf.split(network(tf.cast(t, tf.float64), 3), 3, 1)
+    first = tf.trainable_variables()[0]
+    grads = [tf.gradients(mean_square(sum(slope(u, t) for u in fields)), first) for slope in (plain, seeded)]
+    session.run(tf.global_variables_initializer())
+    assert is_restated(graph)
+    np.testing.assert_allclose(*session.run(grads), rtol=1e-5)
+
+
 def test_the_gradient_of_a_restated_gradient():
     def build(slope):
         loss, feeds = waves_with()(slope)

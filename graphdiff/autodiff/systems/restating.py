@@ -23,6 +23,7 @@ from graphdiff.ops.arrays.fills import zeros_like
 from graphdiff.ops.arrays.identity import identity
 from graphdiff.ops.arrays.joining import concat
 from graphdiff.ops.arrays.shapes import reshape
+from graphdiff.ops.math.casts import cast
 from graphdiff.ops.math.reductions import reduce_sum
 
 HIGHEST_ORDER = 3
@@ -127,7 +128,7 @@ def _restated(tensor: Tensor, slope: Slope, along: dict[Direction, Series], rest
             continue
         total = reduce_sum(broadcast_like(rate, y), list(range(1, rank)))
         # If `x` has one row that was repeated, its gradient is the sum over the rows.
-        pieces.append(sum_like(reshape(total, [-1, 1]), model))
+        pieces.append(sum_like(reshape(cast(total, x.dtype), [-1, 1]), model))
     equal = identity(reshape(concat(pieces, 1), [-1, *tensor.shape.as_list()[1:]]))
     equal.set_shape(tensor.shape)
     return equal

@@ -56,7 +56,7 @@ def slopes_in(losses: Sequence[Tensor], wanted: Collection[Tensor]) -> dict[Tens
             slopes[tensor] = results[tensor]
         elif whole in results and columns:
             slopes[tensor] = results[whole]._replace(columns=columns)
-        elif tensor.op.derivative_order or has_users_gradient(tensor.op):
+        elif tensor.op.derivative_order or _holds_users_gradient(tensor.op):
             return {}
         # A slope does not need the value that was differentiated, which may therefore be missing from `wanted`.
         is_beneath = tensor in slopes or tensor not in wanted
@@ -72,6 +72,10 @@ def width_of(x: Tensor) -> int:
         case (_, int(width)) if width <= MOST_COLUMNS:
             return width
     return 0
+
+
+def _holds_users_gradient(op: Operation) -> bool:
+    return has_users_gradient(op) or any(_holds_users_gradient(inner) for block in op.blocks for inner in block.ops)
 
 
 def _is_ordinary(op: Operation) -> bool:
