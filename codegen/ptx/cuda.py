@@ -230,7 +230,7 @@ class CudaDevice:
 
 
 class _GraphReplay:
-    """A CUDA graph. A step takes tens of microseconds, so these methods call the driver without `_call`."""
+    """A CUDA graph. A step takes tens of microseconds, so `start` calls the driver without `_call`."""
 
     def __init__(self, device: CudaDevice, context: _Context, executable: Any, kernels: list[Kernel]) -> None:
         self._device = device
@@ -245,9 +245,3 @@ class _GraphReplay:
         if status:
             raise _error("Launching a graph", status)
         self._device.launches += len(self._kernels)
-
-    def run(self) -> None:
-        self.start()
-        (status,) = driver.cuStreamSynchronize(self._stream)
-        if status:
-            raise _error("Running a graph", status)

@@ -87,9 +87,6 @@ class Replay(Protocol):
     def start(self) -> None:
         """Put the work on the device's stream."""
 
-    def run(self) -> None:
-        """Put the work on the device's stream, and wait for it."""
-
 
 class Device(Protocol):
     """A GPU with one stream, on which transfers and replays happen in order. Threads may share it."""

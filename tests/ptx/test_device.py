@@ -10,7 +10,7 @@ import pytest
 from codegen.backend import OutOfMemory
 from codegen.ptx.assembly import UnsupportedModule
 from codegen.ptx.device import DeviceError, Launch
-from tests.support.gpu_kernels import ADD, BARRIER, BROADCAST, STAGE, kernel_text, load, run, to_device, to_host
+from tests.support.gpu_kernels import ADD, BARRIER, BROADCAST, STAGE, kernel_text, load, play, run, to_device, to_host
 
 
 def numbers(count):
@@ -66,7 +66,7 @@ def test_kernels_read_and_write_pinned_memory_anew_on_each_run(device):
     replay = device.record([[Launch(load(device, ADD), 2, 32, 0, (target.address, source.address, -3))]])
     for step in range(3):
         source.array.view(np.int32)[:] = numbers(64) + step
-        replay.run()
+        play(device, replay)
         np.testing.assert_array_equal(target.array.view(np.int32), numbers(64) + step - 3)
 
 
@@ -186,8 +186,8 @@ def test_each_level_sees_all_of_the_one_before(device, width):
 
 def test_an_empty_replay_launches_nothing(device):
     before = device.launches
-    device.record([]).run()
-    device.record([[]]).run()
+    play(device, device.record([]))
+    play(device, device.record([[]]))
     assert device.launches == before
 
 
@@ -198,7 +198,7 @@ def test_a_replay_keeps_its_kernels_alive(device):
     replay = device.record([[Launch(add, 1, 32, 0, (memory.address, memory.address, 1)), Launch(idle, 1, 1, 0, ())]])
     del add, idle
     gc.collect()
-    replay.run()
+    play(device, replay)
     np.testing.assert_array_equal(to_host(device, memory), numbers(32) + 1)
 
 

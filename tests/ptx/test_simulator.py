@@ -17,6 +17,7 @@ from tests.support.gpu_kernels import (
     STAGE,
     kernel_text,
     load,
+    play,
     run,
     to_device,
     to_host,
@@ -69,7 +70,7 @@ def test_a_shuffle_does_not_stand_for_a_barrier_between_warps(simulator):
 def test_blocks_and_the_launches_of_a_level_run_in_the_chosen_order(simulator):
     kernel = load(simulator, kernel_text("%v = add i32 %block, %n\n store i32 %v, ptr addrspace(1) %target"))
     memory = simulator.allocate(4)
-    simulator.record([[Launch(kernel, 5, 1, 0, (memory.address, 0, number)) for number in (10, 20)]]).run()
+    play(simulator, simulator.record([[Launch(kernel, 5, 1, 0, (memory.address, 0, number)) for number in (10, 20)]]))
     assert to_host(simulator, memory) == (10 if simulator.reverse else 24)
 
 
@@ -134,10 +135,10 @@ def test_every_access_is_checked(space, access, last_offset, bad_offsets):
     device = SimulatedDevice()
     kernel, memory = load(device, access_text(space, access)), device.allocate(408)
     for offset in 0, last_offset:
-        device.record([[Launch(kernel, 1, 1, 408, (memory.address, 0, offset))]]).run()
+        play(device, device.record([[Launch(kernel, 1, 1, 408, (memory.address, 0, offset))]]))
     for offset, problem in bad_offsets.items():
         with pytest.raises(DeviceError, match=rf"{problem}.*\n.*(load|store) .* %at"):
-            device.record([[Launch(kernel, 1, 1, 408, (memory.address, 0, offset))]]).run()
+            play(device, device.record([[Launch(kernel, 1, 1, 408, (memory.address, 0, offset))]]))
 
 
 def test_an_asynchronous_copy_is_checked(simulator):
@@ -163,10 +164,10 @@ def test_each_thread_keeps_its_own_locals_across_a_barrier(simulator):
 def test_freed_memory_is_out_of_bounds(simulator):
     memory = to_device(simulator, VALUES)
     replay = simulator.record([[Launch(load(simulator, ADD), 1, 1, 0, (memory.address, memory.address, 1))]])
-    replay.run()
+    play(simulator, replay)
     del memory
     with pytest.raises(DeviceError, match="outside every allocation"):
-        replay.run()
+        play(simulator, replay)
 
 
 def test_a_transfer_stays_inside_one_allocation():

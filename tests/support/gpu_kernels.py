@@ -108,11 +108,16 @@ def to_host(device, memory, dtype=np.int32):
     return array
 
 
+def play(device, replay):
+    replay.start()
+    device.synchronize()
+
+
 def run(device, text, values, blocks, threads, shared_bytes=0, number=0):
     """Launch `main` from `values` to a fresh array like them, and return that."""
     source, target = to_device(device, values), device.allocate(values.nbytes)
     launch = Launch(load(device, text), blocks, threads, shared_bytes, (target.address, source.address, number))
-    device.record([[launch]]).run()
+    play(device, device.record([[launch]]))
     return to_host(device, target, values.dtype)
 
 

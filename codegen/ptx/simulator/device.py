@@ -104,6 +104,3 @@ class _Recording:
 
     def start(self) -> None:
         self._device._replay(self._levels)
-
-    def run(self) -> None:
-        self.start()
