@@ -47,7 +47,7 @@ class Scopes(threading.local):
     @property
     def change_gradients(self) -> bool:
         """Whether the ops of a gradient would be more than its formula."""
-        return bool(self.block or self.controls or self.gradient_types)
+        return bool(self.block or self.gradient_types or any(scope.awaited for scope in self.controls))
 
 
 class Builder:

@@ -199,6 +199,21 @@ def test_a_derivative_that_waits_for_an_update_still_runs_it(graph, session):
     assert session.run(count) == 1
 
 
+def test_waiting_for_no_updates_changes_nothing():
+    def build(slope):
+        with tf.control_dependencies([]):
+            return waves_with()(slope)
+
+    assert agree_with_reverse_mode(build)
+
+
+def test_a_step_that_waits_for_no_updates_is_restated(graph):
+    loss, _ = waves_with()(plain)
+    with tf.control_dependencies(tf.get_collection(tf.GraphKeys.UPDATE_OPS)):
+        tf.train.AdamOptimizer().minimize(loss)
+    assert is_restated(graph)
+
+
 def test_restated_derivatives_reach_branches_loops_and_host_steps():
     def build(slope):
         (t,) = columns(1)
