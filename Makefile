@@ -9,10 +9,10 @@ demo: $(VENV)/with-samples
 	$(BIN)/python samples/burgers.py
 
 test: $(VENV)/with-test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist worksteal
 
 test-simulated: $(VENV)/with-test
-	GRAPHDIFF_TEST_GPU=simulate $(BIN)/python -m pytest -q -n auto tests/ops tests/nn tests/session
+	GRAPHDIFF_TEST_GPU=simulate $(BIN)/python -m pytest -q -n auto --dist worksteal tests/ops tests/nn tests/session
 
 lint: $(VENV)/with-test $(VENV)/with-lint
 	$(BIN)/ruff check .
